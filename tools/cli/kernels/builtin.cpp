@@ -9,11 +9,23 @@
 #include "system/text.hpp"
 
 namespace ruda::cli {
+namespace {
+
+std::vector<std::vector<Builtin> (*)()>& op_tables() {
+  static std::vector<std::vector<Builtin> (*)()> tables;
+  return tables;
+}
+
+}  // namespace
+
+RegisterOps::RegisterOps(std::vector<Builtin> (*table)()) { op_tables().push_back(table); }
 
 const std::vector<Builtin>& builtins() {
   static const std::vector<Builtin> all = [] {
     std::vector<Builtin> rows = example_kernels();
-    std::ranges::move(library_ops(), std::back_inserter(rows));
+    const auto examples = std::ssize(rows);
+    for (const auto table : op_tables()) std::ranges::move(table(), std::back_inserter(rows));
+    std::ranges::sort(rows.begin() + examples, rows.end(), {}, &Builtin::name);
     return rows;
   }();
   return all;

@@ -17,8 +17,8 @@ struct Extent {
   u32 by_default;
 };
 
-/// A kernel or a library's op that the command knows by name. To add one, add a row to `example_kernels` or
-/// `library_ops`.
+/// A kernel or a library's op that the command knows by name. To add one, add a row to `example_kernels` or to
+/// a table in ops/. Those call the op, so the command shows whatever the library would pick.
 struct Builtin {
   /// Traces a kernel for one of `dtypes`, and a positive size for each of `shape`.
   using Trace = Program (*)(DType dtype, std::span<const u32> shape);
@@ -36,9 +36,13 @@ struct Builtin {
 };
 
 std::vector<Builtin> example_kernels();
-std::vector<Builtin> library_ops();
 
-/// Both, in that order.
+/// Adds a library's ops. Define one at namespace scope.
+struct RegisterOps {
+  explicit RegisterOps(std::vector<Builtin> (*table)());
+};
+
+/// The example kernels, and then the ops by name.
 const std::vector<Builtin>& builtins();
 
 /// The built-in of that name, or null.

@@ -2,7 +2,7 @@
 
 #include <ruda/rublas/matmul.hpp>
 
-#include "checks.hpp"
+#include "common/checks.hpp"
 
 // A product as every path sees it. matmul.cpp checks the user's call and brings it into this form.
 #pragma GCC visibility push(hidden)

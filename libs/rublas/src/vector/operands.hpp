@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "checks.hpp"
+#include "common/checks.hpp"
 
 // The operands of the vector and triangular ops.
 #pragma GCC visibility push(hidden)

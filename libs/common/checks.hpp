@@ -9,7 +9,7 @@
 
 // What every op checks before it launches anything. Each throws `ArgumentError`, starting with the op.
 #pragma GCC visibility push(hidden)
-namespace ruda::blas {
+namespace ruda::common {
 
 using ruda::detail::format;
 
@@ -24,7 +24,29 @@ void require_output(const ComputeClient& client, std::string_view op, std::strin
 void require_apart(std::string_view op, std::string_view output_name, const DeviceTensor& output,
                    std::string_view input_name, const DeviceTensor& input);
 
+/// `axis` counted from the front. A negative one counts from the end.
+usize require_axis(std::string_view op, const DeviceTensor& tensor, int axis);
+
 constexpr usize divide_up(usize value, usize divisor) { return (value + divisor - 1) / divisor; }
 
-}  // namespace ruda::blas
+}  // namespace ruda::common
 #pragma GCC visibility pop
+
+namespace ruda::blas {
+using namespace common;
+}
+namespace ruda::dnn {
+using namespace common;
+}
+namespace ruda::fft {
+using namespace common;
+}
+namespace ruda::prim {
+using namespace common;
+}
+namespace ruda::prng {
+using namespace common;
+}
+namespace ruda::sparse {
+using namespace common;
+}

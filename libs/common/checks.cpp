@@ -1,6 +1,6 @@
-#include "checks.hpp"
+#include "common/checks.hpp"
 
-namespace ruda::blas {
+namespace ruda::common {
 
 void refuse(std::string_view op, std::string_view problem) { throw ArgumentError(format("{}: {}", op, problem)); }
 
@@ -25,4 +25,10 @@ void require_apart(std::string_view op, std::string_view output_name, const Devi
                     to_string(output), output.address(), input_name, to_string(input), input.address()));
 }
 
-}  // namespace ruda::blas
+usize require_axis(std::string_view op, const DeviceTensor& tensor, int axis) {
+  const int rank = static_cast<int>(tensor.rank());
+  if (axis < -rank || axis >= rank) refuse(op, format("{} has no axis {}", to_string(tensor), axis));
+  return static_cast<usize>(axis < 0 ? axis + rank : axis);
+}
+
+}  // namespace ruda::common

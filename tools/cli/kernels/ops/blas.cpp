@@ -1,5 +1,3 @@
-// The libraries' ops. A row makes an op's tensors and calls it, so the command shows whatever the library would pick.
-
 #include <ruda/rublas/matmul.hpp>
 #include <ruda/rublas/triangular.hpp>
 #include <ruda/rublas/vector.hpp>
@@ -7,8 +5,9 @@
 #include "kernels/operands.hpp"
 
 namespace ruda::cli {
+namespace {
 
-std::vector<Builtin> library_ops() {
+std::vector<Builtin> blas_ops() {
   using enum DType;
   const std::vector factors{bf16, f16, tf32, f32, f64, e4m3, e5m2, i8, i32};
   const std::vector floats{f32, f16, bf16, f64};
@@ -62,4 +61,7 @@ std::vector<Builtin> library_ops() {
   };
 }
 
+const RegisterOps registered(blas_ops);
+
+}  // namespace
 }  // namespace ruda::cli
