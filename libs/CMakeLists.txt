@@ -13,3 +13,4 @@ function(ruda_add_library name)
 endfunction()
 
 add_subdirectory(rublas)
+add_subdirectory(ruprim)

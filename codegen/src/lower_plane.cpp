@@ -43,7 +43,10 @@ Value* Lowering::all_lanes() {
 }
 
 Value* Lowering::plane_op(const ir::Inst& inst) {
-  if (inst.op == Op::plane_ballot) return machine_->ballot(mask_, operand(inst, 0));
+  if (inst.op == Op::plane_ballot) {
+    // A kernel asks so which lanes take part. Where all do, its code for any other case folds away.
+    return is_full(mask_) && is_full(operand(inst, 0)) ? mask_ : machine_->ballot(mask_, operand(inst, 0));
+  }
   if (inst.op != Op::plane_shuffle) return combine(inst);
   return shuffle(inst.attr<Shuffle>(ir::Attr::shuffle), operand(inst, 0), operand(inst, 1));
 }
