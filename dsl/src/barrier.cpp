@@ -33,13 +33,17 @@ Handle declare(const HostIndex& count, const Operand<u32>& arrivals) {
       act(Op::barrier_init, {Adopt{}, memory.handle(), Index(i).handle}, arrivals);
     if_target(Feature::bulk_copy, [] { async_fence(); });
   });
-  pin->function().bounds.cluster_size() > 1 ? sync_cluster() : sync_group();
   return memory.handle();
 }
 
 }  // namespace
 
-Barriers::Barriers(const HostIndex& count, const Operand<u32>& arrivals) : memory_(declare(count, arrivals)) {}
+Barriers::Barriers(Adopt, const HostIndex& count, const Operand<u32>& arrivals) : memory_(declare(count, arrivals)) {}
+
+Barriers::Barriers(const HostIndex& count, const Operand<u32>& arrivals) : Barriers({}, count, arrivals) {
+  const LinePin pin(arrivals.where);
+  pin->function().bounds.cluster_size() > 1 ? sync_cluster() : sync_group();
+}
 
 Barrier::Barrier(const Operand<u32>& arrivals) : Barrier(Barriers(1, arrivals)[{0, arrivals.where}]) {}
 

@@ -42,6 +42,7 @@ void sync_cluster(Where where) {
 }
 
 void cluster_arrive(Where where) { act(Op::cluster_arrive, where); }
+void cluster_signal(Where where) { act(Op::cluster_arrive, where, {static_cast<u64>(ir::Scope::group)}); }
 void cluster_wait(Where where) { act(Op::cluster_wait, where); }
 void sync_grid(Where where) { act(Op::sync_grid, where); }
 void wait_for_previous_launch(Where where) { act(Op::wait_for_previous, where); }

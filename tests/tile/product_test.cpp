@@ -58,6 +58,8 @@ TEST_CASE("tiles multiply in every swizzle, orientation and type, by wgmma and b
   check_product<bf16, bf16, f32>(client, options, {64, 96, 16, false, false});
   check_product<f16, f16, f32>(client, options, {64, 128, 48, true, false});
   check_product<tf32, tf32, f32>(client, options, {64, 16, 64});
+  check_product<f32, f32, f32>(client, options, {64, 24, 40});
+  check_product<f32, f32, f32>(client, options, {128, 16, 16, true, false});
   check_product<i8, u8, i32>(client, options, {64, 32, 64});
   if (client.device().target.has(Feature::mma_fp8)) check_product<e4m3, e5m2, f32>(client, options, {64, 16, 128});
 }
@@ -113,6 +115,64 @@ TEST_CASE("a pipeline carries a product of awkward size round its stages and acr
   }
 }
 
+TEST_CASE("teams take turns with products that they start from two rings", "[tile][lower_targets]") {
+  const ComputeClient client = each_device();
+  if (!has_or_skip(client, {Feature::barriers})) return;
+  const KernelOptions options = each_path();
+  const bool can_end_early = std::ranges::count(options.without, Feature::bulk_copy) != 0;
+  constexpr usize rows = 48;
+  const usize used = can_end_early ? 41 : rows;
+  const std::vector<f16> x = small_numbers<f16>(128 * 16, 1, 2);
+  const std::vector<f16> y = small_numbers<f16>(rows * 16, 2, 2);
+  const std::vector<f32> shifts = small_numbers<f32>(rows, 3);
+  const Buffer<f32> out = client.zeros<f32>(x.size());
+  // (x * y^T + shifts) * y
+  Kernel{"rings", options, [=](const View<f16>& left, const View<f16>& right, const View<f32>& added, View<f32>& result) {
+    const SharedTile<f16> own(128, 16);
+    const SharedTiles<f16> blocks(2, 16, 16);
+    const Shared<f32> runs = Shared<f32>::aligned(2 * 16, 16);
+    Pipeline pipeline(2, 2);
+    const Ring once = pipeline.add_ring(1);
+    pipeline.run([&] {
+      once.produce([&](const ProducerStage& stage) { stage.load(own, left, {0, 0}); });
+      for_(0, rows, 16, [&](const Val<usize>& row) {
+        pipeline.produce([&](const ProducerStage& stage) {
+          can_end_early ? stage.load_until(blocks[stage], right, {row, 0}, used) : stage.load(blocks[stage], right, {row, 0});
+          stage.load_run(runs, stage * 16, added, {0, row}, 16);
+        });
+      });
+    }, [&] {
+      const Turns turns(2);
+      once.acquire();
+      RegisterTile<f32> sums(64, 16, 99);
+      for_(0, rows, 16, [&](const Val<usize>& row) {
+        const Val<u32> stage = pipeline.acquire();
+        RegisterTile<f32> first(64, 16);
+        turns.take();
+        first.start_product(own.row_block(TEAM_POS, 64), blocks[stage].transposed(), false);
+        turns.pass();
+        wait_products();
+        const RegisterFactor<f16> second(
+            first.map(first.column_indices(), [&](auto sum, auto column) { return sum + runs[stage * 16 + column]; }));
+        sums.start_product(second, blocks[stage], row != 0);
+        wait_products();
+        pipeline.release(stage);
+      });
+      sums.store(result, {64 * TEAM_POS, 0});
+    });
+  }}.launch(client, {.units = Pipeline::units(2)}, DeviceTensor(client.upload(x), {128, 16}),
+            DeviceTensor(client.upload(y), {rows, 16}), DeviceTensor(client.upload(shifts), {1, rows}),
+            DeviceTensor(out, {128, 16}));
+
+  const std::vector<f64> wide = widened(y);
+  const std::vector<f64> first = host_product(widened(x), wide, 16);
+  std::vector<f64> wanted(out.size());
+  for (usize i = 0; i < wanted.size(); ++i) {
+    for (usize k = 0; k < used; ++k) wanted[i] += (first[i / 16 * rows + k] + shifts[k]) * wide[k * 16 + i % 16];
+  }
+  CHECK_THAT(first_difference(widened(client.read(out)), wanted), Catch::Equals(""));
+}
+
 TEST_CASE("the sample's product picks each target's instructions", "[tile]") {
   const auto kernel = sample::Gemm{.columns = 64, .stages = 2}.kernel();
   const PtxText hopper(kernel, "sm_90a");
@@ -137,10 +197,12 @@ TEST_CASE("products and pipelines refuse misuse at the user's line", "[tile]") {
     });
   };
   CHECK_FAILS(multiply(f16{}, 32, 16), TraceError, line(-3), "[64, 32] of f16 times [16, 32]", "shapes differ");
-  CHECK_FAILS(multiply(f32{}, 32, 32), TraceError, "tensor cores multiply");
+  CHECK_FAILS(multiply(f64{}, 32, 32), TraceError, "both factors are f32, or among");
   CHECK_FAILS(multiply(tf32{}, 32, 32), TraceError, "transposed()");
   CHECK_FAILS(multiply(i8{}, 32, 32), TraceError, "bytes in i32");
   CHECK_FAILS(traced([](auto&) { Pipeline(2, 1).consume([](auto) {}); }), TraceError, "second lambda");
+  CHECK_FAILS(traced([](auto&) { Pipeline(2, 1, 2); }), TraceError, "readers", "not 2");
+  CHECK_FAILS(traced([](auto&) { RegisterFactor<f16>(RegisterTile<f32>(64, 8)); }), TraceError, "16 columns, not 8");
   const auto goes_on = [](Array<i32>& out) {
     Pipeline(2, 1).run([] {}, [] {});
     out[0] = 1;

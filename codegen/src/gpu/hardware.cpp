@@ -85,7 +85,11 @@ Value* emit(const Workspace& work, const HardwareCall& call) {
       text = format("barrier.{} {}, {};", call.inst.op == Op::named_sync ? "sync" : "arrive", code.in(call.operands[0]),
                     work.function[call.inst.operands[1]].attr(ir::Attr::bits));
       break;
-    case Op::cluster_arrive: text = "barrier.cluster.arrive.release;"; break;
+    case Op::cluster_arrive:
+      text = call.inst.attr<ir::Scope>(ir::Attr::scope) == ir::Scope::group
+                 ? "fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;"
+                 : "barrier.cluster.arrive.release;";
+      break;
     case Op::cluster_wait: text = "barrier.cluster.wait.acquire;"; break;
     case Op::wait_for_previous: text = "griddepcontrol.wait;"; break;
     case Op::allow_next: text = "griddepcontrol.launch_dependents;"; break;

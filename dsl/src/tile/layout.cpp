@@ -102,6 +102,10 @@ void begin_writing() {
   sync_team();
 }
 
+void fence_writes() {
+  if_target(Feature::bulk_copy, [] { async_fence(); }).else_([] { if_target(Feature::wgmma, [] { async_fence(); }); });
+}
+
 Handle words_of(Handle vector, u32 first, u32 count, DType dtype) {
   Tracer& tracer = Tracer::at({});
   const usize bytes = tracer.inst(tracer.value(vector)).type.bytes();

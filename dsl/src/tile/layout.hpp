@@ -71,6 +71,13 @@ void begin_writing();
 /// `count` of the 32-bit words of a vector, as a vector of `dtype`.
 Handle words_of(Handle vector, u32 first, u32 count, DType dtype);
 
+/// `sums += a * b` for factors of `f32`, by fmas. One of `a` and `a_registers` is null.
+void add_plain_product(const RegisterMatrix& sums, const SharedMatrix* a, const FactorMatrix* a_registers,
+                       const SharedMatrix& b);
+
+/// Lets bulk copies and `wgmma` see this unit's writes, on a target that has either.
+void fence_writes();
+
 /// A view, seen from a corner in its last two axes.
 class Region {
  public:

@@ -44,7 +44,7 @@ struct Factor {
 
 class TileProduct {
  public:
-  TileProduct(const RegisterMatrix& sums, const SharedMatrix* a, const RegisterMatrix* a_registers,
+  TileProduct(const RegisterMatrix& sums, const SharedMatrix* a, const FactorMatrix* a_registers,
               const SharedMatrix& b)
       : sums_(sums),
         a_(a),
@@ -55,7 +55,7 @@ class TileProduct {
     check(a != nullptr ? a->rows() : a_registers->rows, a != nullptr ? a->columns() : a_registers->columns);
   }
 
-  void by_wgmma(bool adds) const {
+  void by_wgmma(const Val<bool>& adds) const {
     const MatrixDescriptor b = b_.descriptor();
     std::vector<LeftFactor> lefts;
     std::optional<MatrixDescriptor> a;
@@ -63,7 +63,7 @@ class TileProduct {
     for (u32 k = 0; k < depth(); k += step_) {
       for (u32 row = 0; row < sums_.rows; row += team_rows) {
         lefts.push_back(a ? LeftFactor(a->advanced(shared_a().bytes_to(row, k)))
-                          : LeftFactor(trace::declare_var(held_fragments(row, k), {}), a_dtype_));
+                          : LeftFactor(a_registers_->fragments_at(row, k), a_dtype_));
       }
     }
     wgmma_fence();
@@ -71,21 +71,18 @@ class TileProduct {
     for (u32 k = 0; k < depth(); k += step_) {
       for (u32 row = 0; row < sums_.rows; row += team_rows) {
         trace::wgmma(sums_at(row, 0, sums_.block_size()), *left++, b.advanced(b_.bytes_to(0, k)),
-                     Condition(adds || k != 0).handle, {});
+                     Condition(k != 0 ? Val<bool>(true) : adds).handle, {});
       }
     }
     wgmma_commit();
-    wgmma_wait();
   }
 
-  void by_mma_sync(bool adds) const {
-    for (usize i = 0; !adds && i < sums_.variables.size(); ++i)
-      trace::assign(sums_.variables[i], zero_of(sums_.dtype), {});
+  void by_mma_sync() const {
     for (u32 k = 0; k < depth(); k += step_) {
       std::vector<Handle> lefts;
       for (u32 row = 0; row < sums_.rows; row += team_rows) {
         lefts.push_back(a_ == nullptr
-                            ? held_fragments(row, k)
+                            ? a_registers_->fragments_at(row, k)
                             : shared_a().load_matrices(
                                   matrix_rows(*a_, shared_a().is_k_contiguous, plane_row(), row, k, false), 4));
       }
@@ -111,12 +108,6 @@ class TileProduct {
     return std::span(sums_.variables).subspan(row / team_rows * sums_.block_size() + column / 2, count);
   }
 
-  /// The tensor cores leave 16 columns in just the order in which they take them.
-  Handle held_fragments(u32 row, u32 k) const {
-    const u32 first = row / team_rows * a_registers_->block_size() + k / 2;
-    return trace::vector(ir::Type::of(a_dtype_, 8), std::span(a_registers_->variables).subspan(first, 8), {});
-  }
-
   void multiply(Handle a, Handle b, std::span<const Handle> sums) const {
     const ir::Type type = ir::Type::of(sums_.dtype, sums.size());
     const Handle result = trace::emit(Op::mma, type, {a, b, trace::vector(type, sums, {})}, {});
@@ -131,14 +122,15 @@ class TileProduct {
                     {});
     };
     if (a_rows != sums_.rows || a_columns != depth() || b_.tile.columns() != sums_.columns) refuse("the shapes differ");
-    if (std::ranges::count(ir::factor_types, a_dtype_) == 0) {
-      refuse("the tensor cores multiply " + join(ir::info(ir::Attr::a_type).choices));
+    const bool is_plain = a_dtype_ == DType::f32 && b_.tile.dtype == DType::f32;
+    if (!is_plain && std::ranges::count(ir::factor_types, a_dtype_) == 0) {
+      refuse("both factors are f32, or among " + join(ir::info(ir::Attr::a_type).choices));
     }
     if (sums_.dtype != (is_integer(a_dtype_) ? DType::i32 : DType::f32)) refuse("floats sum in f32, and bytes in i32");
     if (depth() % step_ != 0) refuse(format("the inner size must be a multiple of {}", step_));
     if (sums_.columns > 256) refuse("it has at most 256 columns");
-    if (size_of(a_dtype_) == 2) return;
-    if (a_ == nullptr) refuse("only f16 and bf16 can come from registers");
+    if (is_plain || size_of(a_dtype_) == 2) return;
+    if (a_ == nullptr) refuse("only f16, bf16 and f32 can come from registers");
     if (!shared_a().is_k_contiguous || !b_.is_k_contiguous) {
       refuse("these types must be stored with the inner axis contiguous, so only the second tile is transposed()");
     }
@@ -146,7 +138,7 @@ class TileProduct {
 
   const RegisterMatrix& sums_;
   const SharedMatrix* a_;
-  const RegisterMatrix* a_registers_;
+  const FactorMatrix* a_registers_;
   Factor b_;
   DType a_dtype_;
   u32 step_;
@@ -154,11 +146,32 @@ class TileProduct {
 
 }  // namespace
 
-void RegisterMatrix::add_product(const SharedMatrix* a, const RegisterMatrix* a_registers, const SharedMatrix& b,
-                                 bool adds, Where where) const {
+void RegisterMatrix::start_product(const SharedMatrix* a, const FactorMatrix* a_registers, const SharedMatrix& b,
+                                   const Operand<bool>& adds, Where where) const {
   const LinePin pin(where);
   const TileProduct product(*this, a, a_registers, b);
-  if_target(Feature::wgmma, [&] { product.by_wgmma(adds); }).else_([&] { product.by_mma_sync(adds); });
+  const Val<bool> keeps(Adopt{}, {trace::read(adds.handles[0], {})});
+  const auto prepare = [&] {
+    if_(!keeps, [&] {
+      for (const Handle sum : variables) trace::assign(sum, zero_of(dtype), {});
+    });
+  };
+  if (b.dtype == DType::f32) {
+    prepare();
+    add_plain_product(*this, a, a_registers, b);
+    // An empty batch keeps the count of `wait_products` right.
+    if_target(Feature::wgmma, [] { wgmma_commit(); });
+    return;
+  }
+  if_target(Feature::wgmma, [&] { product.by_wgmma(keeps); }).else_([&] {
+    prepare();
+    product.by_mma_sync();
+  });
 }
 
 }  // namespace ruda::detail
+
+void ruda::wait_products(u32 pending, detail::Where where) {
+  const detail::LinePin pin(where);
+  if_target(Feature::wgmma, [&] { wgmma_wait(pending); });
+}

@@ -117,4 +117,26 @@ void RegisterMatrix::assign(const RegisterMatrix& other, Where where) const {
   for (usize i = 0; i < variables.size(); ++i) trace::assign(variables[i], other.variables[i], where);
 }
 
+FactorMatrix::FactorMatrix(DType type, const RegisterMatrix& tile, Where where)
+    : dtype(type), rows(tile.rows), columns(tile.columns) {
+  const LinePin pin(where);
+  if (columns % 16 != 0) pin->refuse(format("a factor in registers has a multiple of 16 columns, not {}", columns));
+  const Handle zeros = trace::convert(zero_of(dtype), ir::Type::of(dtype, 8), {});
+  for (usize i = 0; i < tile.variables.size(); i += 8) variables.push_back(trace::declare_var(zeros, {}));
+  assign(tile, {});
+}
+
+/// The tensor cores leave 16 columns in just the order in which they take them.
+void FactorMatrix::assign(const RegisterMatrix& tile, Where where) const {
+  const LinePin pin(where);
+  if (rows != tile.rows || columns != tile.columns) {
+    pin->refuse(
+        format("a factor of {} by {} cannot be assigned a tile of {} by {}", rows, columns, tile.rows, tile.columns));
+  }
+  for (usize i = 0; i < variables.size(); ++i) {
+    const Handle values = trace::vector(ir::Type::of(tile.dtype, 8), std::span(tile.variables).subspan(8 * i, 8), {});
+    trace::assign(variables[i], trace::convert(values, ir::Type::of(dtype, 8), {}), {});
+  }
+}
+
 }  // namespace ruda::detail

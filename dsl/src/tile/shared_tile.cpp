@@ -93,7 +93,7 @@ Handle SharedMatrix::element(const Index& row, const Index& column) const {
 
 void SharedMatrix::sync(Where where) {
   const LinePin pin(where);
-  if_target(Feature::bulk_copy, [] { async_fence(); });
+  fence_writes();
   sync_team();
 }
 

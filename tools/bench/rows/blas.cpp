@@ -13,13 +13,13 @@ namespace {
 
 using peers::Product;
 
-constexpr std::array<std::pair<const char*, u32 blas::Tiling::*>, 7> tiling_fields{{{"rows", &blas::Tiling::rows},
+constexpr std::array<std::pair<const char*, u32 blas::Tiling::*>, 8> tiling_fields{{{"rows", &blas::Tiling::rows},
                                                                                     {"columns", &blas::Tiling::columns},
                                                                                     {"depth", &blas::Tiling::depth},
                                                                                     {"stages", &blas::Tiling::stages},
                                                                                     {"cluster", &blas::Tiling::cluster},
                                                                                     {"splits", &blas::Tiling::splits},
-                                                                                    {"band", &blas::Tiling::band}}};
+                                                                                    {"band", &blas::Tiling::band}, {"turns", &blas::Tiling::turns}}};
 
 /// Adds the library's choices, all left to it.
 Settings with_choices(Settings settings) {

@@ -47,6 +47,9 @@ class Barriers {
   /// Declares and initialises them. Every unit of the group, or of its cluster, must come here.
   Barriers(const detail::HostIndex& count, const detail::Operand<u32>& arrivals);
 
+  /// For code that extends the DSL: it leaves out the wait that shows them to the other units.
+  Barriers(detail::Adopt, const detail::HostIndex& count, const detail::Operand<u32>& arrivals);
+
   Barrier operator[](const detail::Index& index) const { return {detail::Adopt{}, memory_, index.handle}; }
 
  private:

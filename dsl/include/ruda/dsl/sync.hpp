@@ -41,6 +41,9 @@ void sync_cluster(detail::Where where = detail::Where::current());
 void cluster_arrive(detail::Where where = detail::Where::current());
 void cluster_wait(detail::Where where = detail::Where::current());
 
+/// As `cluster_arrive`, but it shows the others only the `Barrier`s that were made and no writes, and so is cheaper.
+void cluster_signal(detail::Where where = detail::Where::current());
+
 /// As `sync_group`, among all units of the grid. It makes the launch cooperative, so the grid has at most
 /// `resident_groups` groups.
 void sync_grid(detail::Where where = detail::Where::current());

@@ -25,8 +25,8 @@ class Output {
 
   const std::vector<AnyView>& views() const { return views_; }
 
-  /// Starts to fetch what `finish` will read of vectors such as a bias, for a tile from `corner` on. Units 0 to 31 do
-  /// it.
+  /// Starts to fetch what `finish` will read of vectors such as a bias, for a tile from `corner` on. Each team's
+  /// first plane does it.
   void prefetch(const Fragment& corner, u32 rows, u32 columns) const;
 
   /// For each output, the values that the sums become. Those outside the output mean nothing.

@@ -48,9 +48,9 @@ void Output::prefetch(const Fragment& corner, u32 rows, u32 columns) const {
   for (const Input& input : inputs_) {
     if (!input.tensor || (input.varies[0] && input.varies[1])) continue;
     const Val<usize> zero = 0;
-    const Val<usize> row = input.varies[0] ? corner.row + UNIT_POS * (rows - 1) / (plane_size - 1) : zero;
-    const Val<usize> column = input.varies[1] ? corner.column + UNIT_POS * (columns - 1) / (plane_size - 1) : zero;
-    if_(UNIT_POS < plane_size, [&] { ruda::prefetch({input.tensor->load({corner.batch, row, column}).handle(), {}}); });
+    const Val<usize> row = input.varies[0] ? corner.row + UNIT_POS_TEAM * (rows - 1) / (plane_size - 1) : zero;
+    const Val<usize> column = input.varies[1] ? corner.column + UNIT_POS_TEAM * (columns - 1) / (plane_size - 1) : zero;
+    if_(UNIT_POS_TEAM < plane_size, [&] { ruda::prefetch({input.tensor->load({corner.batch, row, column}).handle(), {}}); });
   }
 }
 

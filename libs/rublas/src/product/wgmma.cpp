@@ -100,12 +100,18 @@ Tiling choose_tiling(const Product& product, const DeviceInfo& device) {
   Tiling tiling = choose_shape(product, device.multiprocessors);
   const usize element = size_of(product.factors[0]);
   // A small tile needs deeper stages, or waiting for them would take as long as using them.
+  tiling.turns = either(wanted.turns, 1);
   tiling.depth = either(wanted.depth, (tiling.columns <= 64 ? 256 : 128) / element);
   const usize stage = stage_bytes(tiling, product.factors[0]);
   const usize room = shared_bytes - consumer_teams(tiling) * min_staging_bytes;
   tiling.stages = either(wanted.stages, choose_stages(product, tiling, std::clamp<usize>(room / stage, 1, 8)));
   tiling.band = either(wanted.band, std::max(2048 / tiling.rows / tiling.cluster, 1U));
 
+  if (tiling.turns > 2 ||
+      (tiling.turns == 2 && (tiling.rows * tiling.columns > 128 * 192 || tiling.stages < 2 || is_byte_float(product.factors[0])))) {
+    refuse(product.op, format("wgmma cannot have {} turns with tiles of {} by {} of {} in {} stages: 2 is the most, and takes at most 24576 sums, at least 2 stages and no 8-bit floats",
+                              tiling.turns, tiling.rows, tiling.columns, name_of(product.factors[0]), tiling.stages));
+  }
   const bool is_possible = (tiling.rows == 64 || tiling.rows == 128 || tiling.rows == 256) &&
                            tiling.columns % 32 == 0 && tiling.columns <= 256 &&
                            tiling.rows * tiling.columns <= 128 * 256 && tiling.depth * element % 128 == 0 &&

@@ -13,7 +13,7 @@ enum class Exit : u8 {
   direct,
 };
 
-constexpr u32 consumer_teams(const Tiling& tiling) { return tiling.rows == 64 ? 1 : 2; }
+constexpr u32 consumer_teams(const Tiling& tiling) { return tiling.rows == 64 && tiling.turns != 2 ? 1 : 2; }
 
 /// A group's shared memory, less its barriers. What the stages leave of it is for the outputs.
 inline constexpr usize shared_bytes = usize{226} * 1024;

@@ -136,11 +136,12 @@ void trace_with(const TiledKernel& kernel) {
   using Sum = std::conditional_t<std::is_integral_v<A>, i32, f32>;
   const Tiling& tiling = kernel.tiling;
   const u32 teams = consumer_teams(tiling);
-  const u32 blocks = tiling.rows / teams / block_rows;
+  const u32 sharers = teams / tiling.turns;
+  const u32 blocks = tiling.rows / sharers / block_rows;
   const Factor<A> a(kernel.a, kernel.is_k_contiguous[0], tiling.rows, tiling);
   const Factor<B> b(kernel.b, kernel.is_k_contiguous[1], tiling.columns, tiling);
   const Exits exits(kernel);
-  Pipeline pipeline(tiling.stages, teams);
+  Pipeline pipeline(tiling.stages, teams, sharers);
 
   follow_previous_launch();
 
@@ -155,30 +156,69 @@ void trace_with(const TiledKernel& kernel) {
     });
   };
 
-  const auto multiply = [&](const Tile& tile) {
-    kernel.output.prefetch(tile.fragment(0, 0), tiling.rows, tiling.columns);
-    std::deque<RegisterTile<Sum>> sums;
-    for (u32 block = 0; block < blocks; ++block) sums.emplace_back(block_rows, tiling.columns);
+  const Val<u32> first_block = sharers > 1 ? TEAM_POS * blocks : Val<u32>(0);
+  const auto rows_of = [&](const Val<u32>& stage, u32 block) {
+    return a[stage].row_block(first_block + block, block_rows);
+  };
+  using Sums = std::deque<RegisterTile<Sum>>;
+
+  const auto sum_by_steps = [&](const Tile& tile, Sums& sums) {
     for_(tile.k_begin, tile.k_end, tiling.depth, [&] {
       pipeline.consume([&](const Val<u32>& stage) {
         for (u32 block = 0; block < blocks; ++block) {
-          const SharedTile<A> rows = a[stage].row_block(TEAM_POS * blocks + block, block_rows);
           if constexpr (sizeof(A) == 1 && std::is_same_v<Sum, f32>) {
             // On 8-bit floats the tensor cores keep only about 14 bits of a sum, so each stage's is added apart.
             RegisterTile<f32> part(block_rows, tiling.columns);
-            part.set_product(rows, b[stage].transposed());
+            part.set_product(rows_of(stage, block), b[stage].transposed());
             sums[block] = sums[block].map(part, std::plus{});
           } else {
-            sums[block].add_product(rows, b[stage].transposed());
+            sums[block].add_product(rows_of(stage, block), b[stage].transposed());
           }
         }
       });
     });
-    for (u32 block = 0; block < blocks; ++block)
-      exits.write(tile, (TEAM_POS * blocks + block) * block_rows, sums[block]);
   };
 
-  pipeline.run([&] { kernel.for_each_tile(load); }, [&] { kernel.for_each_tile(multiply); });
+  // A team that has the tensor cores to itself keeps them busy by starting each step before the last has ended.
+  const auto sum_in_turn = [&](const Tile& tile, Sums& sums, const Turns& turns) {
+    const auto start_step = [&](bool adds) {
+      const Val<u32> stage = pipeline.acquire();
+      for (u32 block = 0; block < blocks; ++block)
+        sums[block].start_product(rows_of(stage, block), b[stage].transposed(), adds);
+      return stage;
+    };
+    turns.take();
+    Var<u32> held = start_step(false);
+    for_(tile.k_begin + tiling.depth, tile.k_end, tiling.depth, [&] {
+      const Val<u32> next = start_step(true);
+      wait_products(blocks);
+      pipeline.release(held);
+      held = next;
+    });
+    turns.pass();
+    wait_products();
+    pipeline.release(held);
+  };
+
+  const auto multiply = [&](const Tile& tile, const Turns* turns) {
+    kernel.output.prefetch(tile.fragment(0, 0), tiling.rows, tiling.columns);
+    Sums sums;
+    for (u32 block = 0; block < blocks; ++block) sums.emplace_back(block_rows, tiling.columns);
+    turns != nullptr ? sum_in_turn(tile, sums, *turns) : sum_by_steps(tile, sums);
+    for (u32 block = 0; block < blocks; ++block) exits.write(tile, (first_block + block) * block_rows, sums[block]);
+  };
+
+  pipeline.run([&] { kernel.for_each_tile(load); }, [&] {
+    if (tiling.turns == 1) return kernel.for_each_tile([&](const Tile& tile) { multiply(tile, nullptr); });
+    const Turns turns(teams);
+    Var<u32> owner = 0;
+    kernel.for_each_tile([&](const Tile& tile) {
+      if_(owner == TEAM_POS, [&] { multiply(tile, &turns); }).else_([&] {
+        pipeline.skip((tile.k_end - tile.k_begin + (tiling.depth - 1)) / tiling.depth);
+      });
+      owner ^= 1;
+    });
+  });
 }
 
 template <class First, class Second>

@@ -73,7 +73,7 @@ void Model::run(ir::Id site, const u64* words, bool is_dropped) {
       Gang::Meeting& meeting = gang_->clusters[position_ / kernel_->bounds.cluster_size()];
       unit().cluster_round = meeting.round + 1;
       ++meeting.arrived;
-      tell(&Observer::on_arrive, &meeting, true);
+      tell(&Observer::on_arrive, &meeting, call.inst.attr<ir::Scope>(Attr::scope) != ir::Scope::group);
       return end_cluster_round_if_full();
     }
     case Op::cluster_wait: {

@@ -8,6 +8,8 @@ namespace ruda {
 
 namespace detail {
 
+class FactorMatrix;
+
 /// A tile in a team's registers, whatever its type. For each 64 rows and each 8 columns, a unit has two neighbours in
 /// one row and the two that lie eight rows further down. Of a single column, it has those two rows.
 class RegisterMatrix {
@@ -29,8 +31,8 @@ class RegisterMatrix {
   void store(const SharedMatrix& tile, Where where) const;
 
   /// One of `a` and `a_registers` is null.
-  void add_product(const SharedMatrix* a, const RegisterMatrix* a_registers, const SharedMatrix& b, bool adds,
-                   Where where) const;
+  void start_product(const SharedMatrix* a, const FactorMatrix* a_registers, const SharedMatrix& b,
+                     const Operand<bool>& adds, Where where) const;
 
   std::array<Val<u32>, 2> origin(Where where) const;
   std::array<u32, 2> offset(u32 i) const;
@@ -47,7 +49,48 @@ class RegisterMatrix {
   RegisterMatrix(DType type, u32 row_count, u32 column_count) : dtype(type), rows(row_count), columns(column_count) {}
 };
 
+/// A `RegisterMatrix` with a vector for each 16 columns of 64 rows, as the tensor cores take a first factor.
+class FactorMatrix {
+ public:
+  FactorMatrix(DType type, const RegisterMatrix& tile, Where where);
+  void assign(const RegisterMatrix& tile, Where where) const;
+
+  Handle fragments_at(u32 row, u32 column) const { return variables[row / 64 * (columns / 16) + column / 16]; }
+
+  DType dtype;
+  u32 rows;
+  u32 columns;
+  std::vector<Handle> variables;
+};
+
 }  // namespace detail
+
+/// Waits until all but the newest `pending` of the team's `start_product`s have finished.
+void wait_products(u32 pending = 0, detail::Where where = detail::Where::current());
+
+template <class T>
+class RegisterTile;
+
+/// A register tile that is packed to be the first factor of products. Copying one gives another name for it.
+template <class T>
+class RegisterFactor {
+ public:
+  /// The tile has a multiple of 16 columns, and converts as by `cast`.
+  template <class U>
+  explicit RegisterFactor(const RegisterTile<U>& tile, detail::Where where = detail::Where::current())
+      : matrix_(dtype_of<T>, tile.matrix(), where) {}
+
+  template <class U>
+  void assign(const RegisterTile<U>& tile, detail::Where where = detail::Where::current()) & {
+    matrix_.assign(tile.matrix(), where);
+  }
+
+  /// For code that extends the DSL.
+  const detail::FactorMatrix& matrix() const { return matrix_; }
+
+ private:
+  detail::FactorMatrix matrix_;
+};
 
 /// A matrix that a team holds in its registers, laid out as the tensor cores leave it. The whole team makes each call.
 /// Like a `Var`, copying makes another tile and assigning stores.
@@ -74,23 +117,40 @@ class RegisterTile {
   u32 columns() const { return matrix_.columns; }
 
   /// Adds the product of `a` and `b` on the tensor cores, by `wgmma` where the target has it and else by `mma_sync`.
-  /// Floats sum in `f32` and bytes in `i32`. Unless the factors have 16 bits, both must be stored with K contiguous,
-  /// which makes `b` a `transposed()` tile.
+  /// Floats sum in `f32` and bytes in `i32`. Factors of `f32` stay exact, and so do without the tensor cores. Others that
+  /// do not have 16 bits must be stored with K contiguous, which makes `b` a `transposed()` tile.
   template <class A, class B>
   void add_product(const SharedTile<A>& a, const SharedTile<B>& b, Where where = Where::current()) & {
-    matrix_.add_product(&a.matrix(), nullptr, b.matrix(), true, where);
+    start_product(a, b, {true, where}, where);
+    wait_products(0, where);
   }
 
   /// The same, but the product replaces what the tile had.
   template <class A, class B>
   void set_product(const SharedTile<A>& a, const SharedTile<B>& b, Where where = Where::current()) & {
-    matrix_.add_product(&a.matrix(), nullptr, b.matrix(), false, where);
+    start_product(a, b, {false, where}, where);
+    wait_products(0, where);
   }
 
-  /// The same with `f16` or `bf16` from registers, such as an earlier product.
+  /// The same with `f16`, `bf16` or `f32` from registers, such as an earlier product.
   template <class A>
   void add_product(const RegisterTile<A>& a, const SharedTile<A>& b, Where where = Where::current()) & {
-    matrix_.add_product(nullptr, &a.matrix(), b.matrix(), true, where);
+    start_product(RegisterFactor<A>(a, where), b, {true, where}, where);
+    wait_products(0, where);
+  }
+
+  /// Starts `add_product`, or `set_product` unless it `adds`. Until `wait_products`, only further products may use this
+  /// tile, and nothing may change the factors.
+  template <class A, class B>
+  void start_product(const SharedTile<A>& a, const SharedTile<B>& b, const detail::Operand<bool>& adds = true,
+                     Where where = Where::current()) & {
+    matrix_.start_product(&a.matrix(), nullptr, b.matrix(), adds, where);
+  }
+
+  template <class A>
+  void start_product(const RegisterFactor<A>& a, const SharedTile<A>& b, const detail::Operand<bool>& adds = true,
+                     Where where = Where::current()) & {
+    matrix_.start_product(nullptr, &a.matrix(), b.matrix(), adds, where);
   }
 
   /// The tile of `function(x)` for each element `x`.

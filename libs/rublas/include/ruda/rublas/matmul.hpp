@@ -27,6 +27,7 @@ struct Tiling {
   u32 cluster = 0;  ///< Groups that share their loads.
   u32 splits = 0;   ///< Parts of the inner axis that are summed apart, and then together.
   u32 band = 0;     ///< Tiles down before moving right.
+  u32 turns = 0;    ///< 1 if the teams share each tile, and 2 if they take turns with whole ones.
 };
 
 struct Options {
