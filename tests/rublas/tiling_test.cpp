@@ -79,6 +79,18 @@ TEST_CASE("mma_sync multiplies in each of its tilings, and mixes types of one by
   check_case(client, path, {DType::e5m2, {67, 66, 530}, {padded, columns}, {64, 64, 256, 2}, DType::e4m3});
 }
 
+TEST_CASE("wgmma's teams take turns with whole tiles", "[blas][tiling]") {
+  const ComputeClient client = each_device();
+  const Path path = Path::wgmma;
+  // Several tiles for each group.
+  const usize m = client.device().is_gpu() ? 9000 : 330;
+  check_case(client, path, {DType::bf16, {m, 70, 130}, {padded, columns}, {64, 32, 64, 2, 1, 1, 0, 2}});
+  check_case(client, path, {DType::f16, {m, 130, 70}, {columns, padded}, {128, 64, 64, 3, 2, 2, 0, 2}});
+  check_case(client, path, {DType::i8, {m, 200, 20}, {padded, columns}, {.rows = 128, .columns = 192, .turns = 2}});
+  CHECK_FAILS(plan("sm_90a", DType::f16, {64, 64, 64}, "nt", {.tiling = {.rows = 128, .columns = 256, .turns = 2}}),
+              ArgumentError, "2 turns", "128 by 256");
+}
+
 TEST_CASE("few_rows multiplies in each of its tilings, and takes few columns", "[blas][tiling]") {
   const ComputeClient client = each_device();
   const Path path = Path::few_rows;

@@ -8,6 +8,7 @@ namespace ruda::blas {
 Choice::Choice(const Product& product, const DeviceInfo& device, std::string_view path)
     : product_(product), device_(device), path_(path) {
   among("cluster", product.wanted.cluster, std::array{1U}, 1);
+  among("turns", product.wanted.turns, std::array{1U}, 1);
 }
 
 void Choice::refuse(std::string_view problem) const {
