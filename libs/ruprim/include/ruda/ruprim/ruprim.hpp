@@ -1,0 +1,8 @@
+#pragma once
+
+// All of ruPRIM, in the namespace `ruda::prim`.
+
+#include <ruda/ruda.hpp>
+#include <ruda/ruprim/collectives.hpp>
+#include <ruda/ruprim/copy.hpp>
+#include <ruda/ruprim/map.hpp>
