@@ -14,3 +14,4 @@ endfunction()
 
 add_subdirectory(rublas)
 add_subdirectory(ruprim)
+add_subdirectory(rurand)

@@ -1,0 +1,8 @@
+#pragma once
+
+// All of ruRAND, in the namespace `ruda::prng`.
+
+#include <ruda/ruda.hpp>
+#include <ruda/rurand/distributions.hpp>
+#include <ruda/rurand/philox.hpp>
+#include <ruda/rurand/state.hpp>
