@@ -217,7 +217,7 @@ TEST_CASE("elementwise ops refuse bad input", "[prim][map]") {
   CHECK_FAILS(prim::clamp(client, z, 0, 1), ArgumentError, "clamp:", "no order");
 }
 
-TEST_CASE("copy passes 2^32 elements", "[.][large][prim][map]") {
+TEST_CASE("copy passes 2^32 elements", "[.large][map_large]") {
   const ComputeClient client = each_device();
   const usize columns = (usize{1} << 30) + 16;
   const DeviceTensor x = client.empty_tensor({5, columns}, DType::u8);

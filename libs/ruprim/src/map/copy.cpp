@@ -20,8 +20,8 @@ void require_convertible(std::string_view op, const DeviceTensor& from, DType dt
 void move_elements(const ComputeClient& client, const DeviceTensor& from, const DeviceTensor& to) {
   const bool is_same = from.dtype() == to.dtype();
   Walk walk(to.shape());
-  walk.add(Role::input, from, is_same ? carrier_of(from.dtype()) : from.dtype());
-  walk.add(Role::output, to, is_same ? carrier_of(to.dtype()) : to.dtype());
+  walk.add(Role::input, from, is_same ? carrier_of(size_of(from.dtype())) : from.dtype());
+  walk.add(Role::output, to, is_same ? carrier_of(size_of(to.dtype())) : to.dtype());
   run(client, walk, identity_code(is_same ? "copy" : "convert"));
 }
 
@@ -34,7 +34,7 @@ DeviceTensor copied(const ComputeClient& client, std::string_view op, const Devi
 }
 
 void fill_with(const ComputeClient& client, const ItemTensor& to, const Value& value) {
-  const ItemType type = to.type().dtype() ? carrier_of(*to.type().dtype()) : to.type();
+  const ItemType type = to.type().dtype() ? carrier_of(to.type().size()) : to.type();
   Walk walk(extents_of(to));
   walk.add(Role::input, value).type = type;
   walk.add(Role::output, to.words(), type);

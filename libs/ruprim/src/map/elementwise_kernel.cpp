@@ -19,6 +19,7 @@ void trace_flat(Parameters& parameters, const MapKernel& kernel, const Code& cod
   const Unravel unravel(parameters, kernel.signature.rank);
   const Number run_count(parameters, "runs");
   const Number tail(parameters, "tail");
+  follow_previous_launch();
 
   const DType type = operands.index_type();
   const u32 lanes = operands.access(0).lanes;
@@ -147,6 +148,7 @@ const Program& map_kernel(const MapKernel& kernel, const Code& code) {
     return trace_program(name, {.max_units = units}, [&](Parameters& parameters) {
       if (kernel.tile_rows == 0) return trace_flat(parameters, kernel, code);
       Tiles tiles(parameters, kernel);
+      follow_previous_launch();
       tiles.load();
       tiles.compute(code);
     });

@@ -68,10 +68,7 @@ void walk::add_inputs(const ComputeClient& client, std::string_view op, Walk& wa
     } else if (const Value* value = input.value()) {
       walk.add(role, value_as(op, "a value", *value, parameters[i]));
     } else if (const std::optional<int> axis = input.position()->axis) {
-      const int rank = static_cast<int>(walk.rank);
-      if (*axis < -rank || *axis >= rank)
-        refuse(op, format("the shape {} has no axis {}", to_string(Shape(shape)), *axis));
-      walk.add_position(role).strides[static_cast<usize>((*axis + rank) % rank)] = 1;
+      walk.add_position(role).strides[axis_of(op, shape, *axis)] = 1;
     } else {
       walk.count_points(walk.add_position(role), 0, walk.rank);
     }

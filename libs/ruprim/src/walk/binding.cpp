@@ -29,7 +29,7 @@ void Binding::add(const Operand& operand, usize axis, u32 lanes) {
       {operand.type, operand.role, operand.source, step, static_cast<u8>(axis), static_cast<u8>(lanes)});
 
   if (operand.value) {
-    const std::string_view bytes = operand.value->bytes();
+    const std::string_view bytes = operand.value->bytes().substr(0, operand.type.size());
     const usize first = numbers_.size();
     numbers_.resize(first + divide_up(bytes.size(), sizeof(i64)));
     std::memcpy(&numbers_[first], bytes.data(), bytes.size());

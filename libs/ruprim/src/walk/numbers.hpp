@@ -6,12 +6,6 @@
 #pragma GCC visibility push(hidden)
 namespace ruda::prim::walk {
 
-/// Real and not in a storage format, and wide enough for the hardware to compare.
-constexpr DType comparable(DType dtype) {
-  if (dtype == DType::f64 || (is_integer(dtype) && size_of(dtype) >= 4)) return dtype;
-  return is_integer(dtype) || dtype == DType::boolean ? DType::i32 : DType::f32;
-}
-
 inline Val<bool> is_nonzero(const AnyItem& number) {
   const Val<bool> first = number.fields()[0].to<bool>();
   return number.fields().size() == 1 ? first : Val<bool>(first | number.fields()[1].to<bool>());

@@ -43,6 +43,9 @@ class Unravel {
   std::vector<Divisor> divisors_;
 };
 
+/// Lets this launch start before the one before it ends, and the next before this one. It comes before any access.
+void follow_previous_launch();
+
 class Operands {
  public:
   Operands(Parameters& parameters, const Signature& signature);

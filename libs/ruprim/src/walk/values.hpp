@@ -7,6 +7,12 @@
 #pragma GCC visibility push(hidden)
 namespace ruda::prim::walk {
 
+/// What a real number is computed in: a type that holds it, has arithmetic, and has at least 32 bits.
+constexpr DType comparable(DType dtype) {
+  if (dtype == DType::f64 || (is_integer(dtype) && size_of(dtype) >= 4)) return dtype;
+  return is_integer(dtype) || dtype == DType::boolean ? DType::i32 : DType::f32;
+}
+
 /// Whether `AnyItem::to` takes the one to the other.
 bool converts(const ItemType& from, const ItemType& to);
 

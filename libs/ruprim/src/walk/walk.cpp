@@ -103,10 +103,6 @@ bool has_runs(const Walk& walk, const Operand& operand, usize axis, u32 lanes) {
   return operand.strides[axis] == 1 && (bits & (lanes - 1)) == 0;
 }
 
-DType carrier_of(DType dtype) {
-  return dtype == DType::complex128 ? dtype : ruda::detail::integer_dtype(size_of(dtype), false);
-}
-
 std::optional<Shape> broadcast(std::span<const usize> a, std::span<const usize> b) {
   if (a.size() < b.size()) std::swap(a, b);
   Shape shape(a.first(a.size() - b.size()));
@@ -116,6 +112,23 @@ std::optional<Shape> broadcast(std::span<const usize> a, std::span<const usize> 
     shape.push_back(extent == 1 ? b[axis] : extent);
   }
   return shape;
+}
+
+usize axis_of(std::string_view op, std::span<const usize> shape, int axis) {
+  const int rank = static_cast<int>(shape.size());
+  if (axis < -rank || axis >= rank) refuse(op, format("the shape {} has no axis {}", to_string(Shape(shape)), axis));
+  return static_cast<usize>(axis < 0 ? axis + rank : axis);
+}
+
+std::bitset<ir::max_rank> axes_of(std::string_view op, std::span<const usize> shape, const Axes& axes) {
+  if (!axes.chosen()) return (1U << shape.size()) - 1;
+  std::bitset<ir::max_rank> is_chosen;
+  for (const int given : *axes.chosen()) {
+    const usize axis = axis_of(op, shape, given);
+    if (is_chosen[axis]) refuse(op, format("[{}] names axis {} twice", ruda::detail::join(*axes.chosen()), axis));
+    is_chosen[axis] = true;
+  }
+  return is_chosen;
 }
 
 bool broadcasts_to(std::span<const usize> from, std::span<const usize> to) {

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <bitset>
+
+#include <ruda/ruprim/axes.hpp>
+
 #include "walk/values.hpp"
 
 // Maps, reductions and indexing all visit the points of one box, at each of which each operand has an element. So they
@@ -73,12 +77,20 @@ u32 widest_run(const ItemType& type);
 /// Whether an operand's elements come in runs of `lanes` neighbours along `axis`, each at a multiple of `lanes`.
 bool has_runs(const Walk& walk, const Operand& operand, usize axis, u32 lanes);
 
-/// The type through which a copy moves elements of that type, which keeps their bits and is shared with others.
-DType carrier_of(DType dtype);
+/// The type through which a copy moves elements of that size. It keeps their bits, and lets types share kernels.
+constexpr DType carrier_of(usize size) {
+  return size == 16 ? DType::complex128 : ruda::detail::integer_dtype(size, false);
+}
 
 /// The shape to which both broadcast, if there is one.
 std::optional<Shape> broadcast(std::span<const usize> a, std::span<const usize> b);
 bool broadcasts_to(std::span<const usize> from, std::span<const usize> to);
+
+/// An axis counted from the front. Refuses one that the shape does not have.
+usize axis_of(std::string_view op, std::span<const usize> shape, int axis);
+
+/// Also refuses an axis that is named twice.
+std::bitset<ir::max_rank> axes_of(std::string_view op, std::span<const usize> shape, const Axes& axes);
 
 inline std::span<const usize> extents_of(const ItemTensor& tensor) {
   return {tensor.words().shape().begin(), tensor.rank()};

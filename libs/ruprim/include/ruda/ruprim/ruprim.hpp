@@ -6,3 +6,4 @@
 #include <ruda/ruprim/collectives.hpp>
 #include <ruda/ruprim/copy.hpp>
 #include <ruda/ruprim/map.hpp>
+#include <ruda/ruprim/reduce.hpp>
