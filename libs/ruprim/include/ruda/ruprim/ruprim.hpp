@@ -5,5 +5,7 @@
 #include <ruda/ruda.hpp>
 #include <ruda/ruprim/collectives.hpp>
 #include <ruda/ruprim/copy.hpp>
+#include <ruda/ruprim/group_sort.hpp>
 #include <ruda/ruprim/map.hpp>
 #include <ruda/ruprim/reduce.hpp>
+#include <ruda/ruprim/sort.hpp>
