@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <random>
 
 #include <boost/hana/define_struct.hpp>
@@ -30,6 +31,16 @@ inline std::vector<Affine> random_affines(usize count, u32 seed = 1) {
   std::vector<Affine> values(count);
   for (Affine& value : values) value = {static_cast<u16>(random() | 1), static_cast<u32>(random() & 0xffff)};
   return values;
+}
+
+inline constexpr usize no_mismatch = ~usize{0};
+
+/// Where two vectors first differ, which says more than printing them.
+template <class T>
+usize first_mismatch(const std::vector<T>& got, const std::vector<T>& expected) {
+  const auto found = std::mismatch(got.begin(), got.end(), expected.begin(), expected.end());
+  return found.first == got.end() && found.second == expected.end() ? no_mismatch
+                                                                    : static_cast<usize>(found.first - got.begin());
 }
 
 }  // namespace ruda::test

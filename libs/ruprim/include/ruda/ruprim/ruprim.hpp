@@ -9,3 +9,9 @@
 #include <ruda/ruprim/map.hpp>
 #include <ruda/ruprim/reduce.hpp>
 #include <ruda/ruprim/sort.hpp>
+#include <ruda/ruprim/histogram.hpp>
+#include <ruda/ruprim/map.hpp>
+#include <ruda/ruprim/reduce.hpp>
+#include <ruda/ruprim/scan.hpp>
+#include <ruda/ruprim/search.hpp>
+#include <ruda/ruprim/select.hpp>
