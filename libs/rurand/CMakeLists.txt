@@ -1,1 +1,1 @@
-ruda_add_library(rurand)
+ruda_add_library(rurand ruda_ruprim)

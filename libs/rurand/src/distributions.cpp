@@ -29,9 +29,7 @@ void join_axes(std::span<DeviceTensor> tensors) {
 /// `tensors` are the output and then any probabilities.
 State draw(const ComputeClient& client, std::string_view op, const State& state, Fill fill,
            std::vector<DeviceTensor> tensors, std::initializer_list<Argument> parameters) {
-  require_state(client, op, state);
-  require_output(client, op, "out", tensors[0]);
-  if (state.base) require_apart(op, "out", tensors[0], "the base", *state.base);
+  require_destination(client, op, state, tensors[0]);
   const usize blocks = divide_up(tensors[0].element_count(), fill.lanes());
   if (blocks == 0) return state;
 
@@ -47,8 +45,11 @@ State draw(const ComputeClient& client, std::string_view op, const State& state,
   return {state.seed, state.offset + blocks, state.base};
 }
 
-void require_floats(std::string_view op, std::string_view name, const DeviceTensor& tensor) {
-  if (!is_float(tensor.dtype())) refuse(op, format("{}, {}, must hold f16, bf16, f32 or f64", name, to_string(tensor)));
+void require_state(const ComputeClient& client, std::string_view op, const State& state) {
+  if (!state.base) return;
+  require_on(client, op, "the base", *state.base);
+  if (state.base->dtype() != DType::u64 || state.base->shape() != Shape{2})
+    refuse(op, format("the base is {}, but must be u64[2]: a seed and an offset", to_string(*state.base)));
 }
 
 void require_flags(const DeviceTensor& out) {
@@ -71,11 +72,15 @@ std::string to_string(WideInteger x) {
 
 }  // namespace
 
-void require_state(const ComputeClient& client, std::string_view op, const State& state) {
-  if (!state.base) return;
-  require_on(client, op, "the base", *state.base);
-  if (state.base->dtype() != DType::u64 || state.base->shape() != Shape{2})
-    refuse(op, format("the base is {}, but must be u64[2]: a seed and an offset", to_string(*state.base)));
+void require_floats(std::string_view op, std::string_view name, const DeviceTensor& tensor) {
+  if (!is_float(tensor.dtype())) refuse(op, format("{}, {}, must hold f16, bf16, f32 or f64", name, to_string(tensor)));
+}
+
+void require_destination(const ComputeClient& client, std::string_view op, const State& state,
+                         const DeviceTensor& out) {
+  require_state(client, op, state);
+  require_output(client, op, "out", out);
+  if (state.base) require_apart(op, "out", out, "the base", *state.base);
 }
 
 State advance(const ComputeClient& client, const State& state) {

@@ -35,7 +35,10 @@ const Program& fill_kernel(const Fill& fill);
 /// Takes `base, offset`.
 const Program& advance_kernel();
 
-void require_state(const ComputeClient& client, std::string_view op, const State& state);
+void require_floats(std::string_view op, std::string_view name, const DeviceTensor& tensor);
+
+/// The state is good, and `out` can be filled from it.
+void require_destination(const ComputeClient& client, std::string_view op, const State& state, const DeviceTensor& out);
 
 }  // namespace ruda::prng
 #pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include <ruda/rurand/philox.hpp>
 
 #include "fill.hpp"
+#include "traced_state.hpp"
 
 namespace ruda::prng {
 namespace {
@@ -39,13 +40,8 @@ std::vector<AnyVal> draw_uniform(const Val<Block>& block, DType dtype, const Any
 
 class Filler {
  public:
-  Filler(Parameters& parameters, const Fill& fill)
-      : fill_(fill),
-        out_(parameters.output(fill.dtype, "out")),
-        seed_(parameters.value(DType::u64, "seed")),
-        offset_(parameters.value(DType::u64, "offset")) {
-    std::optional<AnyView> base;
-    if (fill.has_base) base = parameters.input(DType::u64, "base");
+  Filler(Parameters& parameters, const Fill& fill) : fill_(fill), out_(parameters.output(fill.dtype, "out")) {
+    const TracedState state(parameters, fill.has_base);
     const auto declare = [&](DType dtype, std::initializer_list<std::string_view> names) {
       for (const std::string_view name : names) given_.push_back(parameters.value(dtype, name));
     };
@@ -57,10 +53,8 @@ class Filler {
       case Distribution::bernoulli_each: chances_ = parameters.input(fill.probability_dtype, "probabilities"); break;
       case Distribution::integers: declare(DType::u64, {"low", "count"}); break;
     }
-    if (base) {
-      seed_ = seed_.to<u64>() + base->load({0}).to<u64>();
-      offset_ = offset_.to<u64>() + base->load({1}).to<u64>();
-    }
+    seed_.emplace(state.seed());
+    offset_.emplace(state.offset());
   }
 
   void trace() const {
@@ -89,8 +83,8 @@ class Filler {
  private:
   template <class Real, class Word>
   std::vector<AnyVal> draw(const Val<usize>& index) const {
-    const Val<u64> seed = seed_.to<u64>();
-    const Val<u64> offset = offset_.to<u64>() + index;
+    const Val<u64> seed = *seed_;
+    const Val<u64> offset = *offset_ + index;
     if (fill_.distribution == Distribution::integers)
       return lanes_of(cast<u64>(random_below<Word>(seed, offset, given_[1].to<Word>())) + given_[0].to<u64>());
     const Val<Block> block = random_block(seed, offset);
@@ -118,8 +112,8 @@ class Filler {
 
   Fill fill_;
   AnyView out_;
-  AnyVal seed_;
-  AnyVal offset_;
+  std::optional<Val<u64>> seed_;
+  std::optional<Val<u64>> offset_;
   std::vector<AnyVal> given_;
   std::optional<AnyView> chances_;
 };

@@ -3,6 +3,7 @@
 // All of ruRAND, in the namespace `ruda::prng`.
 
 #include <ruda/ruda.hpp>
+#include <ruda/rurand/choices.hpp>
 #include <ruda/rurand/distributions.hpp>
 #include <ruda/rurand/philox.hpp>
 #include <ruda/rurand/state.hpp>
