@@ -32,7 +32,8 @@ AtomicAccess on_bits(AtomicAccess access) {
 }  // namespace
 
 Value* Lowering::atomic(const ir::Inst& inst, Value* address) {
-  const ir::Type memory = operand_type(inst, 0);
+  ir::Type memory = operand_type(inst, 0);
+  memory.dtype = function_.access_type(inst).dtype;
   const auto op = inst.attr<AtomicOp>(ir::Attr::atomic);
   const auto scope = inst.attr<ir::Scope>(ir::Attr::scope);
   const bool is_arithmetic = op == AtomicOp::add || op == AtomicOp::min || op == AtomicOp::max;

@@ -212,7 +212,12 @@ class TypeCheck {
   void atomic() const {
     const auto op = inst_.attr<AtomicOp>(Attr::atomic);
     const auto order = inst_.attr<Order>(Attr::order);
-    const Type moved = memory().element();
+    // An array of items holds a vector as words, which an atomic may take as floats.
+    const Type held = memory().element();
+    const Type given = op == AtomicOp::store ? value(memory().rank + 1U) : result_.element();
+    const bool as_floats = !held.is_scalar() && is_unsigned_integer(held.dtype) && given.lanes == held.lanes &&
+                           given.bytes() == held.bytes();
+    const Type moved = as_floats ? given : held;
     require(memory().is_global() || memory().kind == Kind::shared, "it needs global or shared memory");
     require(is_float(moved.dtype) || (is_integer(moved.dtype) && moved.is_scalar() && moved.bytes() >= 4),
             "it works on 32 and 64-bit integers, floats, and vectors of floats");
