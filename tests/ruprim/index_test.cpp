@@ -146,6 +146,30 @@ TEST_CASE("scatters broadcast their values, and read them before they write", "[
   CHECK(exact_difference(client, halves, {1, 3, 1}) == no_difference);
 }
 
+TEST_CASE("index_add takes rows of any width and alignment", "[prim][index]") {
+  const ComputeClient client = each_device();
+  std::mt19937_64 random(4);
+  const std::vector<i32> rows{3, 0, 3, 1, 3};
+  const std::vector<std::tuple<DType, usize, Placing>> kinds{
+      {DType::f32, 8, Placing::aligned}, {DType::f32, 6, Placing::aligned},  {DType::bf16, 16, Placing::aligned},
+      {DType::f16, 6, Placing::aligned}, {DType::bf16, 3, Placing::aligned}, {DType::f16, 8, Placing::offset}};
+  for (const auto& kind : kinds) {
+    const auto [dtype, width, placing] = kind;
+    CAPTURE(name_of(std::get<0>(kind)), std::get<1>(kind));
+    Reals added(5 * width);
+    for (Real& value : added) value = random() % 40;
+    const Placed values(client, dtype, {5, width}, added, placing);
+    const Placed to(client, dtype, {4, width}, whole_numbers(4 * width, random), placing);
+    Reals expected = to.values;
+    for (usize i = 0; i < added.size(); ++i) expected[rows[i / width] * width + i % width] += added[i];
+    library::with_checks([&] { prim::index_add(client, to.tensor, 0, client.upload(rows, {5}), values.tensor); });
+    CHECK(to.difference(expected) == no_difference);
+  }
+  const DeviceTensor zeros = prim::full(client, {2}, -0.0, DType::f16);
+  prim::scatter_add(client, zeros, 0, prim::full(client, {1}, 1, DType::i32), prim::full(client, {}, 2, DType::f16));
+  CHECK(std::signbit(read_reals(client, zeros).at(0)));
+}
+
 TEST_CASE("a deterministic scatter_add gives the same bits, however often an index comes", "[prim][index]") {
   const ComputeClient client = each_device();
   const usize count = client.device().is_gpu() ? 300'000 : 5000;
@@ -214,6 +238,9 @@ TEST_CASE("concatenate, flip, repeat and tile arrange elements as NumPy does", "
   library::with_checks([&] {
     check(prim::concatenate(client, {x, x.slice(1, 0, 0), x.transpose().slice(1, 1, 2)}, -1), {2, 3},
           {1, 2, 3, 3, 4, 4});
+    std::vector<DeviceTensor> columns;
+    for (usize i = 0; i < 9; ++i) columns.push_back(x.slice(1, i / 3 % 2, i / 3 % 2 + 1));
+    check(prim::concatenate(client, columns, 1), {2, 9}, {1, 1, 1, 2, 2, 2, 1, 1, 1, 3, 3, 3, 4, 4, 4, 3, 3, 3});
     check(prim::flip(client, x), {2, 2}, {4, 3, 2, 1});
     check(prim::flip(client, x, 0), {2, 2}, {3, 4, 1, 2});
     check(prim::repeat(client, x, 2, 0), {4, 2}, {1, 2, 1, 2, 3, 4, 3, 4});

@@ -67,10 +67,21 @@ DeviceTensor concatenate(const ComputeClient& client, const std::vector<DeviceTe
   }
   extents[along] = length;
   DeviceTensor result = client.empty_tensor(Shape(extents), parts[0].dtype());
+  // Parts with one layout share a launch.
+  const DType carrier = carrier_of(size_of(result.dtype()));
+  const usize most_operands = 2 * std::min<usize>(8, 32 / size_of(carrier));
   usize begin = 0;
-  for (const DeviceTensor& part : parts) {
-    const usize end = begin + part.shape()[along];
-    copy(client, part, result.slice(axis, std::exchange(begin, end), end));
+  for (auto part = parts.begin(); part != parts.end();) {
+    const DeviceTensor& first = *part;
+    Walk walk(first.shape());
+    for (; part != parts.end() && walk.operands.size() < most_operands && part->shape() == first.shape() &&
+           part->strides() == first.strides();
+         ++part) {
+      const usize end = begin + first.shape()[along];
+      walk.add(Role::input, *part, carrier);
+      walk.add(Role::output, result.slice(axis, std::exchange(begin, end), end), carrier);
+    }
+    run(client, walk, identity_code("copy"));
   }
   return result;
 }

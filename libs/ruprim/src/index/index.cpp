@@ -113,6 +113,10 @@ void write(const ComputeClient& client, std::string_view op, Way way, bool adds,
   const bool sorts = adds && !is_float(real_dtype(dtype)) ? !has_atomics : options.deterministic;
   if (!adds && !sorts) {
     lookup.widen();
+  } else if (!sorts && (dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16)) {
+    // An older GPU would split a vector, and each piece would then touch more lines.
+    const DeviceInfo& device = library::device_of(client);
+    lookup.vectorise(device.is_gpu() && device.compute_capability < 90 ? sizeof(f32) : codegen::vector_alignment);
   } else if (!adds || is_integer(dtype)) {
     // Not widened, because that reorders the points, and the last must stay the last.
     lookup.walk.operands[Lookup::values].type = lookup.walk.operands[Lookup::table].type = carrier_of(size_of(dtype));

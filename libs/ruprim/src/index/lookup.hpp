@@ -27,6 +27,9 @@ class Lookup {
   /// Moves elements as bits, and neighbours as one where they stay together.
   void widen();
 
+  /// Has atomic additions take neighbours as one vector where they stay together, up to that many bytes.
+  void vectorise(usize most_bytes);
+
   /// Adds the extent and the stride of each indexed axis as values, which is what the codes below expect.
   void add_axes();
 
@@ -46,6 +49,9 @@ class Lookup {
     i64 stride;
   };
 
+  /// Returns how many bytes an element then has.
+  usize merge_neighbours(usize most_bytes);
+
   const DeviceTensor& indexed_;
   std::vector<Axis> axes_;
 };
@@ -53,7 +59,8 @@ class Lookup {
 /// Reads the element. With a `mode` no index is out of range, and for a constant one the value is the last input.
 Code read_code(const Lookup& lookup, std::optional<PadMode> mode = {});
 
-/// Stores the value, or adds it atomically.
+/// Stores the value, or adds it atomically. A half can be added to a table of pairs, in which places still count
+/// halves.
 Code write_code(const Lookup& lookup, bool adds);
 
 /// Where a unit of the deterministic path takes this many sorted entries in turn.

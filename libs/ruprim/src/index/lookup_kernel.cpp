@@ -65,11 +65,24 @@ Place locate(std::string_view op, Lookup::Form form, std::span<const AnyItem> in
 }
 
 template <class... T>
-void add_atomically(const AnyArray& table, const Val<usize>& at, const AnyItem& value) {
+void add_as_one_of(const AnyArray& table, const Val<usize>& at, const AnyItem& value) {
   const auto add = [&]<class U>(U) {
-    if (table.type() == dtype_of<U>) table.as<Atomic<U>>()[at].fetch_add(value.to<U>());
+    if (table.type() == ItemType::of<U>()) table.as<Atomic<U>>()[at].fetch_add(value.to<U>());
   };
   (add(T{}), ...);
+}
+
+void add_atomically(const AnyArray& table, const Val<usize>& at, const AnyItem& value) {
+  if (value.type() != table.type()) {
+    // Adding -0 changes no number.
+    const AnyVal half = value.fields()[0];
+    const AnyVal nothing = constant(half.dtype(), -0.0);
+    const Val<bool> is_first = at % 2 == 0;
+    const std::array pair{select(is_first, half, nothing), select(is_first, nothing, half)};
+    return add_atomically(table, at / 2, {table.type(), pair});
+  }
+  add_as_one_of<u32, u64, f16, bf16, f32, f64, complex64, complex128, Vector<f32, 2>, Vector<f32, 4>, Vector<f16, 2>,
+                Vector<f16, 4>, Vector<f16, 8>, Vector<bf16, 2>, Vector<bf16, 4>, Vector<bf16, 8>>(table, at, value);
 }
 
 AnyItem plus(const AnyItem& a, const AnyItem& b) {
@@ -94,10 +107,8 @@ Code read_code(const Lookup& lookup, std::optional<PadMode> mode) {
 Code write_code(const Lookup& lookup, bool adds) {
   return {lookup.op, id_of(lookup.form(), 0), [&lookup, adds](const Items& inputs, const Tables& tables) -> Items {
     const Place place = locate(lookup.op, lookup.form(), std::span(inputs).subspan(1));
-    if_(place.exists, [&] {
-      if (!adds) return tables[0].store(place.at, inputs[0]);
-      add_atomically<u32, u64, f16, bf16, f32, f64, complex64, complex128>(tables[0], place.at, inputs[0]);
-    });
+    if_(place.exists,
+        [&] { adds ? add_atomically(tables[0], place.at, inputs[0]) : tables[0].store(place.at, inputs[0]); });
     return {};
   }};
 }
