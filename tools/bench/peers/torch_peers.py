@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import torch  # type: ignore[import-not-found, unused-ignore]
 
+from . import torch_prim
+
 Call = Callable[[], object]
 
 
@@ -24,7 +26,7 @@ MAKERS: dict[str, Callable[..., Call]] = {"transpose": transpose}
 def prepared(name: str, arguments: tuple[int, ...]) -> Call:
     torch.compiler.reset()
     torch.cuda.empty_cache()
-    return MAKERS[name](*arguments)
+    return (MAKERS | torch_prim.MAKERS)[name](*arguments)
 
 
 def time_round(name: str, arguments: list[int], calls: int) -> float:

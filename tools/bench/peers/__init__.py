@@ -1,0 +1,1 @@
+"""The peers that PyTorch runs."""
