@@ -20,8 +20,8 @@ extern "C" __global__ void __launch_bounds__(96) rotate(int* data) {
 }
 
 extern "C" __global__ void stack(int* data) {
-  volatile int own[100];
-  for (int i = 0; i < 100; ++i) own[i] = i;
+  int own[100] = {};
+  for (int i = 0; i < data[1]; ++i) own[data[i]] += i;
   data[0] = own[data[0]];
 }
 
