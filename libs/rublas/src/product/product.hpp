@@ -3,6 +3,7 @@
 #include <ruda/rublas/matmul.hpp>
 
 #include "common/checks.hpp"
+#include "common/launch_order.hpp"
 
 // A product as every path sees it. matmul.cpp checks the user's call and brings it into this form.
 #pragma GCC visibility push(hidden)
@@ -46,9 +47,6 @@ std::string_view why_not_registers(const Product& product, const DeviceInfo& dev
 void multiply_by_registers(const ComputeClient& client, Product product);
 std::string_view why_not_few_rows(const Product& product, const DeviceInfo& device);
 void multiply_by_few_rows(const ComputeClient& client, Product product);
-
-/// In a kernel, before it touches global memory: lets it start while the previous launch ends, and the next likewise.
-void follow_previous_launch();
 
 /// Whether the last axis of a factor is its contiguous one, or the nearer to that.
 bool is_k_contiguous(const DeviceTensor& factor);

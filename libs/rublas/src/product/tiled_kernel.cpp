@@ -4,13 +4,6 @@
 
 namespace ruda::blas {
 
-void follow_previous_launch() {
-  if_target(Feature::dependent_launch, [] {
-    wait_for_previous_launch();
-    allow_next_launch();
-  });
-}
-
 Fragment Tile::fragment(const Val<u32>& down, const Val<u32>& across) const {
   return {out_batch, cast<usize>(row + down), cast<usize>(column + across), row_end};
 }
