@@ -126,6 +126,16 @@ TEST_CASE("planted faults in clusters", "[.child]") {
   }, {.cluster = {1, 2}});
   expect("race", "halves", {"tile[2]", line(-6) + " (group 3", line(-3) + " (group 1"});
 
+  run_twins("signal", two_groups, [](Data& data, bool is_sound) {
+    Shared<u32> tile(1, "tile");
+    tile[0] = 1;
+    is_sound ? cluster_arrive() : cluster_signal();
+    cluster_wait();
+    if_(GROUP_POS == 1, [&] { data[0] = tile.of_group(0)[0]; });
+    sync_cluster();
+  }, pairs);
+  expect("race", "signal", {line(-6), line(-3)});
+
   run_twins("gone", two_groups, [](Data& data, bool is_sound) {
     Shared<u32> tile(1, "tile");
     tile[0] = 1;

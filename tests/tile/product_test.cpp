@@ -127,7 +127,8 @@ TEST_CASE("teams take turns with products that they start from two rings", "[til
   const std::vector<f32> shifts = small_numbers<f32>(rows, 3);
   const Buffer<f32> out = client.zeros<f32>(x.size());
   // (x * y^T + shifts) * y
-  Kernel{"rings", options, [=](const View<f16>& left, const View<f16>& right, const View<f32>& added, View<f32>& result) {
+  Kernel{"rings", options,
+         [=](const View<f16>& left, const View<f16>& right, const View<f32>& added, View<f32>& result) {
     const SharedTile<f16> own(128, 16);
     const SharedTiles<f16> blocks(2, 16, 16);
     const Shared<f32> runs = Shared<f32>::aligned(2 * 16, 16);
@@ -137,7 +138,8 @@ TEST_CASE("teams take turns with products that they start from two rings", "[til
       once.produce([&](const ProducerStage& stage) { stage.load(own, left, {0, 0}); });
       for_(0, rows, 16, [&](const Val<usize>& row) {
         pipeline.produce([&](const ProducerStage& stage) {
-          can_end_early ? stage.load_until(blocks[stage], right, {row, 0}, used) : stage.load(blocks[stage], right, {row, 0});
+          can_end_early ? stage.load_until(blocks[stage], right, {row, 0}, used)
+                        : stage.load(blocks[stage], right, {row, 0});
           stage.load_run(runs, stage * 16, added, {0, row}, 16);
         });
       });

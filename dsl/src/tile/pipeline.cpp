@@ -17,8 +17,8 @@ constexpr u32 planes_in_team = team_size / plane_size;
 
 void require_sizes(u32 stages, u32 consumers, Where where) {
   if (stages != 0 && stages <= 64 && consumers != 0 && consumers <= 7) return;
-  trace::refuse(format("a Pipeline has from 1 to 64 stages and 1 to 7 consumer teams, not {} and {}", stages, consumers),
-                where);
+  trace::refuse(
+      format("a Pipeline has from 1 to 64 stages and 1 to 7 consumer teams, not {} and {}", stages, consumers), where);
 }
 
 /// A wrong group would leave the barriers waiting for ever, so it is turned away before they are made.

@@ -69,7 +69,8 @@ void add_plain_product(const RegisterMatrix& sums, const SharedMatrix* a, const 
   }
   for_<u32>(0, b.rows() / step, [&](const Val<u32>& i) {
     const Val<u32> k = i * step;
-    add_step(sums, rows_by([&](u32 row) { return load_lines(*a, !a->is_transposed, first_row(), row, 1, k)[0]; }), b, k);
+    add_step(sums, rows_by([&](u32 row) { return load_lines(*a, !a->is_transposed, first_row(), row, 1, k)[0]; }), b,
+             k);
   });
 }
 

@@ -44,8 +44,7 @@ struct Factor {
 
 class TileProduct {
  public:
-  TileProduct(const RegisterMatrix& sums, const SharedMatrix* a, const FactorMatrix* a_registers,
-              const SharedMatrix& b)
+  TileProduct(const RegisterMatrix& sums, const SharedMatrix* a, const FactorMatrix* a_registers, const SharedMatrix& b)
       : sums_(sums),
         a_(a),
         a_registers_(a_registers),

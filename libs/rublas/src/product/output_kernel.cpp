@@ -50,7 +50,8 @@ void Output::prefetch(const Fragment& corner, u32 rows, u32 columns) const {
     const Val<usize> zero = 0;
     const Val<usize> row = input.varies[0] ? corner.row + UNIT_POS_TEAM * (rows - 1) / (plane_size - 1) : zero;
     const Val<usize> column = input.varies[1] ? corner.column + UNIT_POS_TEAM * (columns - 1) / (plane_size - 1) : zero;
-    if_(UNIT_POS_TEAM < plane_size, [&] { ruda::prefetch({input.tensor->load({corner.batch, row, column}).handle(), {}}); });
+    if_(UNIT_POS_TEAM < plane_size,
+        [&] { ruda::prefetch({input.tensor->load({corner.batch, row, column}).handle(), {}}); });
   }
 }
 

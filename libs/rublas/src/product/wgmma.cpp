@@ -43,14 +43,32 @@ f64 cycles(const Product& product, const Tiling& tiling, u32 multiprocessors) {
       static_cast<f64>(divide_up(divide_up(product.k() * size_of(product.factors[0]), 128), tiling.splits));
   const usize tiles =
       count_tiles(product, tiling.rows * tiling.cluster, tiling.columns) * tiling.cluster * tiling.splits;
+  const auto waves = static_cast<f64>(divide_up(tiles, multiprocessors));
   // A tile whose output does not fit shared memory at once is slower to leave.
-  const f64 leaving = area / 12 + (tiling.columns > 192 ? 700 : 200);
-  f64 total = static_cast<f64>(divide_up(tiles, multiprocessors)) *
-              (steps * (std::max({area / 32, loads, 200.0}) + 80) + leaving);
-  if (tiling.cluster > 1) total += 3500;
+  const f64 leaving =
+      area / 12 + (tiling.columns > 192 ? 700 : 200) + (product.finish.function != nullptr ? area / 14 : 0);
+  const f64 step = std::max({area / 32, loads, 200.0});
+  f64 total = waves * (steps * (step + 80) + leaving);
+  if (tiling.turns == 2) {
+    // One team takes twice as long to leave, but the other is summing meanwhile.
+    const f64 summing = steps * (step + (tiling.columns > 128 ? 140 : 60));
+    total = waves * std::max(summing, summing / 2 + leaving) + std::max(2 * leaving, 4000.0);
+  }
+  if (tiling.cluster > 1) total += 1000;
   if (tiling.splits > 1)
     total += 3000 + static_cast<f64>(tiling.splits * product.batch() * product.m() * product.n()) / 200;
   return total;
+}
+
+/// The widest tile of 128 rows whose sums and epilogue fit the registers of one team.
+u32 widest_turn(const Product& product) {
+  const auto is_matrix = [](const EpilogueArgument::Value& argument) {
+    const auto* tensor = std::get_if<DeviceTensor>(&argument);
+    return tensor != nullptr && tensor->strides()[1] != 0 && tensor->strides()[2] != 0;
+  };
+  const auto is_half = [](const DeviceTensor& out) { return size_of(out.dtype()) == 2; };
+  if (size_of(product.factors[0]) != 2 || std::ranges::any_of(product.finish.arguments, is_matrix)) return 0;
+  return std::ranges::all_of(product.finish.outputs, is_half) ? 192 : 128;
 }
 
 Tiling choose_shape(const Product& product, u32 multiprocessors) {
@@ -61,6 +79,7 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
     tiling.splits =
         wanted.splits != 0 ? wanted.splits : static_cast<u32>(std::clamp<usize>(splits, 1, max_splits(product)));
     tiling.cluster = wanted.cluster != 0 ? wanted.cluster : cluster;
+    tiling.turns = wanted.turns != 0 ? wanted.turns : std::max(tiling.turns, 1U);
     if (const f64 cost = cycles(product, tiling, multiprocessors); cost < least) {
       least = cost;
       best = tiling;
@@ -70,6 +89,7 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
     // Summing 8-bit floats takes a second set of registers.
     if (tiling.columns > 192 && is_byte_float(product.factors[0])) continue;
     const bool may_pair_up = tiling.columns >= 192 && !product.counts;
+    if (wanted.turns == 2 && tiling.columns > 192) continue;
     if (wanted.rows != 0) tiling.rows = wanted.rows;
     if (wanted.columns != 0) tiling.columns = wanted.columns;
     consider(tiling, 1, 1);
@@ -77,6 +97,10 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
     // Splitting fills the device once, or its last wave.
     const usize tiles = count_tiles(product, tiling.rows, tiling.columns);
     for (const usize waves : {1, 2}) consider(tiling, waves * multiprocessors / tiles, 1);
+    if (tiling.rows == 128 && tiling.columns >= 128 && tiling.columns <= widest_turn(product) && wanted.stages != 1) {
+      tiling.turns = 2;
+      consider(tiling, 1, 1);
+    }
   }
   return best;
 }
@@ -100,16 +124,16 @@ Tiling choose_tiling(const Product& product, const DeviceInfo& device) {
   Tiling tiling = choose_shape(product, device.multiprocessors);
   const usize element = size_of(product.factors[0]);
   // A small tile needs deeper stages, or waiting for them would take as long as using them.
-  tiling.turns = either(wanted.turns, 1);
   tiling.depth = either(wanted.depth, (tiling.columns <= 64 ? 256 : 128) / element);
   const usize stage = stage_bytes(tiling, product.factors[0]);
   const usize room = shared_bytes - consumer_teams(tiling) * min_staging_bytes;
   tiling.stages = either(wanted.stages, choose_stages(product, tiling, std::clamp<usize>(room / stage, 1, 8)));
   tiling.band = either(wanted.band, std::max(2048 / tiling.rows / tiling.cluster, 1U));
 
-  if (tiling.turns > 2 ||
-      (tiling.turns == 2 && (tiling.rows * tiling.columns > 128 * 192 || tiling.stages < 2 || is_byte_float(product.factors[0])))) {
-    refuse(product.op, format("wgmma cannot have {} turns with tiles of {} by {} of {} in {} stages: 2 is the most, and takes at most 24576 sums, at least 2 stages and no 8-bit floats",
+  if (tiling.turns > 2 || (tiling.turns == 2 && (tiling.rows * tiling.columns > 128 * 192 || tiling.stages < 2 ||
+                                                 is_byte_float(product.factors[0])))) {
+    refuse(product.op, format("wgmma cannot have {} turns with tiles of {} by {} of {} in {} stages: 2 is the most, "
+                              "and takes at most 24576 sums, at least 2 stages and no 8-bit floats",
                               tiling.turns, tiling.rows, tiling.columns, name_of(product.factors[0]), tiling.stages));
   }
   const bool is_possible = (tiling.rows == 64 || tiling.rows == 128 || tiling.rows == 256) &&

@@ -55,7 +55,8 @@ class Exits {
       columns_ = std::gcd(columns_, std::bit_floor(widest));
     }
     // So many sums leave few registers for finishing them.
-    if (kernel.tiling.turns == 2 && kernel.tiling.rows * kernel.tiling.columns > 128 * 128) columns_ = std::gcd(columns_, 64U);
+    if (kernel.tiling.turns == 2 && kernel.tiling.rows * kernel.tiling.columns > 128 * 128)
+      columns_ = std::gcd(columns_, 64U);
     for (usize i = 0; exit_of(0) != Exit::direct && i < output_.views().size(); ++i) {
       const AnyView& view = output_.views()[i];
       const auto make = view.dtype() == DType::f16    ? make_writer<f16>

@@ -117,8 +117,8 @@ class RegisterTile {
   u32 columns() const { return matrix_.columns; }
 
   /// Adds the product of `a` and `b` on the tensor cores, by `wgmma` where the target has it and else by `mma_sync`.
-  /// Floats sum in `f32` and bytes in `i32`. Factors of `f32` stay exact, and so do without the tensor cores. Others that
-  /// do not have 16 bits must be stored with K contiguous, which makes `b` a `transposed()` tile.
+  /// Floats sum in `f32` and bytes in `i32`. Factors of `f32` stay exact, and so do without the tensor cores. Others
+  /// that do not have 16 bits must be stored with K contiguous, which makes `b` a `transposed()` tile.
   template <class A, class B>
   void add_product(const SharedTile<A>& a, const SharedTile<B>& b, Where where = Where::current()) & {
     start_product(a, b, {true, where}, where);
