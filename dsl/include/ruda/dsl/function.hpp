@@ -50,6 +50,9 @@ class TracedFunction {
   std::vector<AnyVal> operator()(std::span<const AnyVal> arguments,
                                  detail::Where where = detail::Where::current()) const;
 
+  /// For code that extends the DSL: a kernel whose last instruction prints the results.
+  const Program& program() const { return program_; }
+
  private:
   struct Typed {
     std::vector<ItemType> parameters;
