@@ -1,7 +1,7 @@
 find_package(Catch2 2.13 REQUIRED)
 
 # One binary holds every test. Programs that tests compile or run on their own live in folders named `programs`.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp *_reference.cpp support/*.cpp)
 set(RUDA_TEST_FILTER "" CACHE STRING "Build only the test files whose paths match this regular expression")
 if(RUDA_TEST_FILTER)
   list(FILTER sources INCLUDE REGEX "/tests/support/|${RUDA_TEST_FILTER}")

@@ -65,10 +65,12 @@ DeviceTensor random_tensor(const ComputeClient& client, DType dtype, const Shape
 }
 
 std::vector<f64> values_of(const ComputeClient& client, const DeviceTensor& tensor) {
-  return with_type(tensor.dtype(), [&]<class T>(T) {
+  const auto read = [&]<class T>(T) {
     const std::vector<T> values = client.read<T>(tensor);
     return std::vector<f64>(values.begin(), values.end());
-  });
+  };
+  if (tensor.dtype() == DType::boolean) return read(bool{});
+  return tensor.dtype() == DType::i64 ? read(i64{}) : with_type(tensor.dtype(), read);
 }
 
 DeviceTensor storage_of(const DeviceTensor& tensor) {

@@ -91,7 +91,7 @@ class Bench {
   double rel_error_ = -1;
 };
 
-/// The function `name` of peers/torch_peers.py, made with `arguments`. It runs in the process that started this one.
+/// A "file.function" of peers/pytorch/, made with `arguments`. It runs in the process that started this one.
 Round torch_peer(const std::string& name, const std::vector<usize>& arguments);
 
 /// One line of the table. `must` and `goal` are the peer's time over ours.

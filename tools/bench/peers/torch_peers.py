@@ -1,32 +1,21 @@
-"""Peers that PyTorch runs. Each maker takes a row's sizes, checks its result, and returns the call to time."""
+"""Runs the peers in pytorch/. Each takes a row's sizes, checks its result, and returns the call to time."""
 
 import functools
+import importlib
 from collections.abc import Callable
 
 import torch  # type: ignore[import-not-found, unused-ignore]
 
-from . import torch_prim
-
 Call = Callable[[], object]
-
-
-def transpose(rows: int, columns: int) -> Call:
-    x = torch.rand(rows, columns, device="cuda") * 2 - 1
-    compiled = torch.compile(lambda m: m.t().contiguous(), dynamic=False, mode="max-autotune-no-cudagraphs")
-    result = compiled(x)
-    if not (result.is_contiguous() and torch.equal(result, x.t())):
-        raise ValueError("the transpose is wrong")
-    return lambda: compiled(x)
-
-
-MAKERS: dict[str, Callable[..., Call]] = {"transpose": transpose}
 
 
 @functools.lru_cache(maxsize=1)
 def prepared(name: str, arguments: tuple[int, ...]) -> Call:
     torch.compiler.reset()
     torch.cuda.empty_cache()
-    return (MAKERS | torch_prim.MAKERS)[name](*arguments)
+    module, function = name.split(".")
+    call: Call = getattr(importlib.import_module(f"peers.pytorch.{module}"), function)(*arguments)
+    return call
 
 
 def time_round(name: str, arguments: list[int], calls: int) -> float:

@@ -1,4 +1,4 @@
-// ruPRIM's reductions, maps and indexing on a square matrix, against the ops of the same names in peers/torch_prim.py.
+// ruPRIM's reductions, maps and indexing on a square matrix, against the ops of those names in peers/pytorch/prim.py.
 
 #include <numeric>
 #include <random>

@@ -31,8 +31,8 @@ Result transpose(Bench& bench) {
 
   // Only rows of whole vectors keep every 16-byte access aligned.
   const auto make = rows % 4 == 0 && columns % 4 == 0 ? transposer<4> : transposer<1>;
-  return bench.compare(bench.ours(expected, make(bench, in, expected.output)), torch_peer("transpose", {rows, columns}),
-                       2 * in.size_bytes());
+  return bench.compare(bench.ours(expected, make(bench, in, expected.output)),
+                       torch_peer("core.transpose", {rows, columns}), 2 * in.size_bytes());
 }
 
 const Settings defaults{{"rows", 16384},

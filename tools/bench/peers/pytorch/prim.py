@@ -87,4 +87,4 @@ def make(op: Op, side: int, copies: int, compiled: int) -> Callable[[], object]:
     return replay
 
 
-MAKERS = {f"prim.{name}": functools.partial(make, op) for name, op in OPS.items()}
+globals().update({name: functools.partial(make, op) for name, op in OPS.items()})

@@ -1,0 +1,1 @@
+ruda_add_library(rudnn ruda_rublas ruda_ruprim ruda_rurand)
