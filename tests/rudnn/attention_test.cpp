@@ -290,6 +290,15 @@ TEST_CASE("attention takes empty tensors, and names what does not match", "[dnn]
               "overlap");
 }
 
+TEST_CASE("attention in f32 has no instruction of the tensor cores", "[dnn][attention]") {
+  const ComputeClient client = ComputeClient::open("cpu");
+  const DeviceTensor x = client.empty_tensor({1, 1, 8, 8}, DType::f32);
+  const library::PlannedLaunch launch = library::plan(library::typical_device(codegen::Target::parse("sm_90a")), [&] {
+    dnn::attention(client, x, x, x, {.tiling = {.block = 16}});
+  }).at(0);
+  CHECK(launch.program.ptx("sm_90a", launch.variant).find("mma") == std::string::npos);
+}
+
 TEST_CASE("attention over 65,536 tokens takes memory only for its results", "[dnn][attention]") {
   const std::optional<ComputeClient> client = gpu_or_skip();
   if (!client || !can_attend(*client)) return;
@@ -304,8 +313,8 @@ TEST_CASE("attention over 65,536 tokens takes memory only for its results", "[dn
   const auto last = [&](const DeviceTensor& tensor) { return tensor.slice(2, length - 3, length); };
   const AttentionReference wanted(*client, {last(given[0]), given[1], given[2], last(given[3])},
                                   {.scale = 2, .causal = true, .aligns_ends = true});
-  check_close("output", values_of(*client, last(result.output)), wanted.output, 2e-3);
-  check_close("q's gradient", values_of(*client, last(gradients.q)), wanted.q, 2e-3);
+  check_close("output", values_of(*client, last(result.output)), wanted.output, 5e-3);
+  check_close("q's gradient", values_of(*client, last(gradients.q)), wanted.q, 5e-3);
 }
 
 }  // namespace

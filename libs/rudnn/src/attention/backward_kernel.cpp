@@ -7,6 +7,13 @@
 namespace ruda::dnn::attend {
 namespace {
 
+enum class Statistic : u8 { log_sum, mean };
+
+/// Two neighbouring queries have both their log sums first, so that a unit loads a pair of either.
+Val<usize> index_of(Statistic statistic, const Val<u32>& query) {
+  return cast<usize>(query / 2) * 4 + query % 2 + 2 * static_cast<u32>(statistic);
+}
+
 /// Each side has two tensors: q and the output's gradient, or k and v. The first two multiply to the scores and the
 /// second two to g, whichever side is the group's own, so one kernel serves both.
 template <class T>
@@ -39,7 +46,8 @@ class Gradients {
   }
 
  private:
-  using Statistics = std::array<Val<f32>, 2>;
+  /// Gives one for an element of a tile.
+  using Statistics = std::function<Val<f32>(Statistic, u32)>;
 
   std::optional<AnyView> declare(Parameters& parameters, bool is_wanted, std::string_view name) const {
     return is_wanted ? std::optional(parameters.output(plan_.dtype, name)) : std::nullopt;
@@ -75,28 +83,31 @@ class Gradients {
   }
 
   /// Those of a unit's two rows. A row past the end is not stored, so any will do for it.
-  std::vector<Statistics> statistics_of_rows(const Work& work, const RegisterTile<f32>& tile) const {
-    std::vector<Statistics> rows;
-    for (u32 slot = 0; !owns_keys(plan_.pass) && slot < 2; ++slot) {
-      const Val<u32> row =
-          min(work.first + TEAM_POS * team_rows + tile.held_origin()[0] + 8 * slot, work.own.length - 1);
-      const Val<usize> index = 2 * cast<usize>(work.statistics_start + row);
-      rows.push_back({statistics_.load({work.batch, work.head, index}).to<f32>(),
-                      statistics_.load({work.batch, work.head, index + 1}).to<f32>()});
+  Statistics statistics_of_rows(const Work& work, const RegisterTile<f32>& tile) const {
+    std::vector<Val<f32>> values;
+    for (u32 slot = 0; slot < 2; ++slot) {
+      const Val<u32> row = work.first + TEAM_POS * team_rows + tile.held_origin()[0] + 8 * slot;
+      const Val<u32> query = work.statistics_start + min(row, work.own.length - 1);
+      for (const Statistic statistic : {Statistic::log_sum, Statistic::mean})
+        values.push_back(statistics_.load({work.batch, work.head, index_of(statistic, query)}).to<f32>());
     }
-    return rows;
+    return [=](Statistic statistic, u32 i) { return values[2 * row_slot(i) + static_cast<u32>(statistic)]; };
   }
 
-  Statistics statistics_of_column(const Val<u32>& stage, const RegisterTile<f32>& tile, u32 i) const {
-    const Val<u32> first = stage * plan_.block + tile.held_origin()[1];
-    const Val<Vector<f32, 4>> two = staged_statistics_.load<4>(cast<usize>(first) * 2 + tile.held_offset(i)[1] / 2 * 4);
-    return {two[i % 2 * 2], two[i % 2 * 2 + 1]};
+  /// They are loaded only as they are used, because there are no registers to keep them in.
+  Statistics statistics_of_columns(const Val<u32>& stage, const RegisterTile<f32>& tile) const {
+    const Val<usize> first = cast<usize>(stage * plan_.block + tile.held_origin()[1]) * 2;
+    return [=, this, &tile](Statistic statistic, u32 i) -> Val<f32> {
+      const u32 offset = tile.held_offset(i)[1] / 2 * 4 + 2 * static_cast<u32>(statistic);
+      const Val<Vector<f32, 2>> pair = staged_statistics_.load<2>(first + offset);
+      return pair[i % 2];
+    };
   }
 
   void differentiate(const Work& work, const Turns& turns) const {
     RegisterTile<f32> first_sums(team_rows, first_gradient_ ? plan_.key_size : 8);
     RegisterTile<f32> value_sums(team_rows, value_gradient_ ? plan_.value_size : 8);
-    const std::vector<Statistics> rows = statistics_of_rows(work, first_sums);
+    const Statistics of_rows = owns_keys(plan_.pass) ? nullptr : statistics_of_rows(work, first_sums);
     const Val<u32> own_stage = tiles_.acquire();
     const auto own = [&](usize i) { return own_.at(i)[own_stage].row_block(TEAM_POS, team_rows); };
 
@@ -108,10 +119,7 @@ class Gradients {
       weights.start_product(own(0), other_[0][stage].transposed(), false);
       if (first_gradient_) slopes.start_product(own(1), other_[1][stage].transposed(), false);
       turns.pass();
-      std::vector<Statistics> statistics;
-      for (u32 i = 0; i < weights.held_count(); ++i)
-        statistics.push_back(rows.empty() ? statistics_of_column(stage, weights, i) : rows[row_slot(i)]);
-      weigh(weights, slopes, block, statistics);
+      weigh(weights, slopes, block, of_rows ? of_rows : statistics_of_columns(stage, weights));
 
       const RegisterFactor<T> packed_weights(weights);
       const RegisterFactor<T> packed_slopes(slopes);
@@ -131,12 +139,12 @@ class Gradients {
 
   /// Turns the two running products into the weights after dropout, and the gradients of the scaled products.
   void weigh(RegisterTile<f32>& weights, RegisterTile<f32>& slopes, const Block& block,
-             const std::vector<Statistics>& statistics) const {
+             const Statistics& statistics) const {
     wait_products(first_gradient_ ? 1 : 0);
     const std::vector<Val<f32>> derivatives = scores_.finish(weights, block);
     for (u32 i = 0; i < weights.held_count(); ++i) {
       const Val<f32> score = weights.held(i);
-      const Val<f32>& log_sum = statistics[i][0];
+      const Val<f32> log_sum = statistics(Statistic::log_sum, i);
       weights.set_held(i, fast::exp2(scores_.are_changed() ? Val<f32>((score - log_sum) * scores_.to_base_two())
                                                            : Val<f32>(score * scores_.to_base_two() - log_sum)));
     }
@@ -144,7 +152,7 @@ class Gradients {
     wait_products();
     for (u32 i = 0; i < weights.held_count(); ++i) {
       const Val<f32> kept = factors.empty() ? slopes.held(i) : Val<f32>(slopes.held(i) * factors[i]);
-      slopes.set_held(i, weights.held(i) * (kept - statistics[i][1]));
+      slopes.set_held(i, weights.held(i) * (kept - statistics(Statistic::mean, i)));
     }
     scores_.add_bias_gradient(slopes, block);
     // Where a key is not seen, the function's derivative may be anything.
@@ -213,9 +221,10 @@ void trace_statistics(Parameters& parameters, const Problem& problem, const Plan
       if_(row < work.own.length,
           [&] { log_sum = log_sums.load({work.batch, work.head, work.own.start + row}).to<f32>(); });
       const f32 unit = scores.are_changed() ? 1 : std::numbers::log2e_v<f32>;
-      const Val<usize> index = 2 * cast<usize>(work.statistics_start + row);
-      statistics.store({work.batch, work.head, index}, select(log_sum == -infinity, infinity, log_sum * unit));
-      statistics.store({work.batch, work.head, index + 1}, mean);
+      const Val<u32> query = work.statistics_start + row;
+      statistics.store({work.batch, work.head, index_of(Statistic::log_sum, query)},
+                       select(log_sum == -infinity, infinity, log_sum * unit));
+      statistics.store({work.batch, work.head, index_of(Statistic::mean, query)}, mean);
     });
   });
 }

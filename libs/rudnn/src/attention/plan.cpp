@@ -118,7 +118,7 @@ Plan choose_plan(const Problem& problem, Pass pass) {
     if (wanted.teams != 0 || plan.teams == 1 || shared_bytes(plan) <= room) break;
   }
   if (wanted.stages == 0 && shared_bytes(plan) > room) plan.stages = 1;
-  plan.turns = wanted.turns != 0 ? wanted.turns : (has_wgmma && plan.stages > 1 ? 2 : 1);
+  plan.turns = wanted.turns != 0 ? wanted.turns : (has_wgmma && pass == Pass::forward && plan.stages > 1 ? 2 : 1);
   require_possible(problem, plan, room);
   use_spare_memory(problem, plan, room);
   return plan;
