@@ -1,0 +1,6 @@
+#pragma once
+
+// All of ruFFT, in the namespace `ruda::fft`.
+
+#include <ruda/ruda.hpp>
+#include <ruda/rufft/transform.hpp>

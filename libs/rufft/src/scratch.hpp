@@ -1,0 +1,23 @@
+#pragma once
+
+#include <bitset>
+#include <functional>
+
+#include <ruda/runtime/client.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace ruda::fft {
+
+using AxisSet = std::bitset<ir::max_rank>;
+
+Shape with_extent(const Shape& shape, usize axis, usize extent);
+
+/// Calls `body(in, out, scratch)` on parts of a batch, which keep all of `whole_axes`, and are so small that `scratch`
+/// is bounded. That holds `dtype`, has the part's share of `shape`, and has its axes in memory in the order of `out`'s.
+void in_parts_with_scratch(
+    const ComputeClient& client, const DeviceTensor& in, const DeviceTensor& out, AxisSet whole_axes,
+    const Shape& shape, DType dtype,
+    const std::function<void(const DeviceTensor&, const DeviceTensor&, const DeviceTensor&)>& body);
+
+}  // namespace ruda::fft
+#pragma GCC visibility pop
