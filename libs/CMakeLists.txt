@@ -1,6 +1,7 @@
 # What the libraries share among themselves, as "common/....hpp".
 file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(ruda_common OBJECT ${sources})
+set_source_files_properties(common/finish_kernel.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(ruda_common PUBLIC . ${RUDA_GENERATED_INCLUDE})
 target_link_libraries(ruda_common PUBLIC ruda_dsl ruda_format)
 target_sources(ruda PRIVATE $<TARGET_OBJECTS:ruda_common>)

@@ -47,14 +47,11 @@ class Call {
     Finish finish;
     add_output(finish, "the output", out);
     if (options_.second_output) add_output(finish, "the second output", *options_.second_output);
-    if (options_.a_scale) add_tensor(finish, "a_scale", *options_.a_scale);
-    if (options_.b_scale) add_tensor(finish, "b_scale", *options_.b_scale);
+    if (options_.a_scale) add_tensor(client_, op_, finish, "a_scale", *options_.a_scale);
+    if (options_.b_scale) add_tensor(client_, op_, finish, "b_scale", *options_.b_scale);
     finish.scales = finish.arguments.size();
-    if (epilogue) add_epilogue(finish, *epilogue);
-    if (const usize results = epilogue ? epilogue->function.results().size() : 1; results != finish.outputs.size()) {
-      refuse(op_, results == 1 ? "a second output needs an epilogue that gives a pair"
-                               : "the epilogue gives a pair, so it needs a second_output");
-    }
+    add_epilogue(client_, op_, finish, epilogue);
+    finish.for_each_tensor([&](DeviceTensor& tensor) { tensor = as_matrices(tensor); });
 
     const auto spread = [&](const DeviceTensor& factor) {
       const DeviceTensor kept = skips_factors ? factor.slice(-1, 0, 0) : factor;
@@ -150,45 +147,7 @@ class Call {
     require_apart(op_, name, out, "b", b_);
     if (counts_ != nullptr) require_apart(op_, name, out, "counts", *counts_);
     if (!finish.outputs.empty()) require_apart(op_, name, out, "the output", finish.outputs[0]);
-    finish.outputs.push_back(as_matrices(out));
-  }
-
-  void add_tensor(Finish& finish, std::string_view name, const DeviceTensor& tensor) const {
-    require_on(client_, op_, name, tensor);
-    bool fits = tensor.rank() <= shape_.rank() && !is_complex(tensor.dtype());
-    for (i64 axis = -1; fits && axis >= -static_cast<i64>(tensor.rank()); --axis) {
-      fits = tensor.shape()[axis] == 1 || tensor.shape()[axis] == shape_[axis];
-    }
-    if (!fits)
-      refuse(op_, format("{} is {}, which is not real or does not broadcast to the result's {}", name,
-                         to_string(tensor), to_string(shape_)));
-    DeviceTensor spread = as_matrices(tensor.expand(shape_));
-    for (const DeviceTensor& out : finish.outputs) {
-      if (!library::is_same_view(out, spread)) require_apart(op_, "an output", out, name, tensor);
-    }
-    finish.arguments.emplace_back(std::move(spread));
-  }
-
-  void add_epilogue(Finish& finish, const EpilogueCall& epilogue) const {
-    const std::vector<DType>& parameters = epilogue.function.parameters();
-    if (parameters.size() != epilogue.arguments.size() + 1) {
-      refuse(op_, format("the epilogue has {} parameters, but gets the sum and {} arguments", parameters.size(),
-                         epilogue.arguments.size()));
-    }
-    finish.function = &epilogue.function;
-    for (usize i = 0; i < epilogue.arguments.size(); ++i) {
-      const EpilogueArgument::Value& argument = epilogue.arguments[i].value();
-      if (const auto* tensor = std::get_if<DeviceTensor>(&argument)) {
-        add_tensor(finish, "an argument of the epilogue", *tensor);
-        continue;
-      }
-      const auto* whole = std::get_if<i64>(&argument);
-      if (const DType wanted = parameters[i + 1];
-          is_integer(wanted) && (whole == nullptr || !ruda::detail::WideInteger(*whole).fits(wanted))) {
-        refuse(op_, format("argument {} of the epilogue is not an integer that fits {}", i, name_of(wanted)));
-      }
-      finish.arguments.push_back(argument);
-    }
+    finish.outputs.push_back(out);
   }
 
   const ComputeClient& client_;

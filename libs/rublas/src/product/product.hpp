@@ -2,20 +2,12 @@
 
 #include <ruda/rublas/matmul.hpp>
 
-#include "common/checks.hpp"
+#include "common/finish.hpp"
 #include "common/launch_order.hpp"
 
 // A product as every path sees it. matmul.cpp checks the user's call and brings it into this form.
 #pragma GCC visibility push(hidden)
 namespace ruda::blas {
-
-/// What becomes of the sums. Every tensor is `[batch, m, n]`.
-struct Finish {
-  std::vector<DeviceTensor> outputs;
-  usize scales = 0;  ///< So many of the first arguments multiply the sum. The others go to `function`.
-  std::vector<EpilogueArgument::Value> arguments{};
-  const TracedFunction* function = nullptr;
-};
 
 /// No extent is zero, and each is below 2^30. If the output has a contiguous axis and rows are not grouped, it is the
 /// last.
@@ -59,9 +51,6 @@ bool can_align_factors(const Product& product, bool needs_k_contiguous);
 
 /// Copies each factor that needs it, so that it has its type of `factors`, and either it or its transpose `is_aligned`.
 void align_factors(const ComputeClient& client, Product& product, bool needs_k_contiguous);
-
-/// Applies `finish` to the sum of `parts`, `[splits * batch, m, n]`, in order. With no parts the sums are zero.
-void finish_parts(const ComputeClient& client, const DeviceTensor& parts, const Finish& finish);
 
 }  // namespace ruda::blas
 #pragma GCC visibility pop

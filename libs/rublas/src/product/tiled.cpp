@@ -5,11 +5,6 @@
 namespace ruda::blas {
 namespace {
 
-template <class... T>
-void append_bytes(std::string& key, const T&... values) {
-  (key.append(static_cast<const char*>(static_cast<const void*>(&values)), sizeof values), ...);
-}
-
 /// Rows of the workspace are whole runs of `finish_parts`.
 usize padded_columns(const Product& product) { return divide_up(product.n(), 4) * 4; }
 
@@ -57,22 +52,6 @@ void launch_kernel(const ComputeClient& client, const Product& product, const Ti
 }
 
 }  // namespace
-
-void describe(const Finish& finish, std::vector<Argument>& arguments, std::string& key) {
-  append_bytes(key, static_cast<u8>(finish.outputs.size()), static_cast<u8>(finish.scales),
-               finish.function != nullptr ? finish.function->hash() : ir::Hash{});
-  for (const DeviceTensor& output : finish.outputs) {
-    append_bytes(key, output.dtype());
-    arguments.emplace_back(output);
-  }
-  for (const EpilogueArgument::Value& argument : finish.arguments) {
-    append_bytes(key, static_cast<u8>(argument.index()));
-    std::visit([&](const auto& value) { arguments.emplace_back(value); }, argument);
-    if (const auto* tensor = std::get_if<DeviceTensor>(&argument)) {
-      append_bytes(key, tensor->dtype(), tensor->strides()[1] != 0, tensor->strides()[2] != 0);
-    }
-  }
-}
 
 usize count_tiles(const Product& product, u32 rows, u32 columns) {
   return product.batch() * count_tiles_down(product, rows) * divide_up(product.n(), columns);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "product/output.hpp"
+#include "product/product.hpp"
 
 // What all paths share: cutting a product into tiles, grouped rows, splitting K, the epilogue and the cache of kernels.
 // A path gives only the code for the tiles.
@@ -38,7 +38,7 @@ class TiledKernel {
   std::array<bool, 2> is_k_contiguous;
   AnyView a;
   AnyView b;
-  Output output;
+  Finisher output;
 
  private:
   std::optional<AnyView> table_;  // for grouped rows

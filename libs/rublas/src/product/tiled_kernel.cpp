@@ -85,36 +85,4 @@ DeviceTensor make_tile_table(const ComputeClient& client, const Product& product
   return table;
 }
 
-void finish_parts(const ComputeClient& client, const DeviceTensor& parts, const Finish& finish) {
-  constexpr u32 run = 4;
-  static library::Kernels<std::string> kernels;
-  std::vector<Argument> arguments{parts};
-  std::string key(1, static_cast<char>(parts.dtype()));
-  describe(finish, arguments, key);
-  const Program& program = kernels.get(key, [&] {
-    return trace_program("blas.finish_parts", {}, [&](Parameters& parameters) {
-      const AnyView from = parameters.input(parts.dtype(), "parts");
-      const Output output(parameters, finish);
-      const AnyView& out = output.views()[0];
-      follow_previous_launch();
-      const Val<usize> runs = (out.shape(2) + (run - 1)) / run;
-      const Val<usize> line = ABSOLUTE_POS / runs;
-      Fragment fragment{line / out.shape(1), line % out.shape(1), ABSOLUTE_POS % runs * run, out.shape(1)};
-      if_(fragment.batch >= out.shape(0), [] { return_(); });
-      const auto add_up = [&]<class T>(T) {
-        std::vector<Var<T>> sums(run);
-        for_(fragment.batch, from.shape(0), out.shape(0), [&](const Val<usize>& part) {
-          for (u32 i = 0; i < run; ++i) sums[i] += from.load({part, fragment.row, fragment.column + i}).to<T>();
-        });
-        for (u32 i = 0; i < run; ++i) fragment.offsets.push_back({0, i});
-        fragment.sums.assign(sums.begin(), sums.end());
-      };
-      parts.dtype() == DType::f32 ? add_up(f32{}) : (parts.dtype() == DType::f64 ? add_up(f64{}) : add_up(i32{}));
-      output.store(fragment);
-    });
-  });
-  const Shape& shape = finish.outputs[0].shape();
-  library::launch(client, program, Grid::cover(shape[0] * shape[1] * divide_up(shape[2], run)), arguments);
-}
-
 }  // namespace ruda::blas

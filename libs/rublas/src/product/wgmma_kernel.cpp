@@ -87,7 +87,7 @@ class Exits {
   }
 
  private:
-  const Output& output_;
+  const Finisher& output_;
   u32 columns_;
   std::vector<Writer> writers_;
 };

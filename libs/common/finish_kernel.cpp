@@ -2,22 +2,29 @@
 
 #include <ruda/ruda.hpp>
 
-#include "product/output.hpp"
+#include "common/finish.hpp"
+#include "common/launch_order.hpp"
 
-namespace ruda::blas {
+namespace ruda::common {
 namespace {
 
 AnyVal scaled(const AnyVal& sum, const AnyVal& scale) {
   return sum.dtype() == DType::f64 ? AnyVal(sum.to<f64>() * scale.to<f64>()) : AnyVal(sum.to<f32>() * scale.to<f32>());
 }
 
+AnyVal added(const AnyVal& sum, const AnyVal& addend) {
+  return sum.dtype() == DType::f64 ? AnyVal(sum.to<f64>() + addend.to<f64>())
+                                   : AnyVal(sum.to<f32>() + addend.to<f32>());
+}
+
 }  // namespace
 
-Output::Output(Parameters& parameters, const Finish& finish) : scales_(finish.scales), function_(finish.function) {
+Finisher::Finisher(Parameters& parameters, const Finish& finish)
+    : scales_(finish.scales), addends_(finish.addends), function_(finish.function) {
   for (const DeviceTensor& output : finish.outputs) {
     views_.push_back(parameters.output(output.dtype(), views_.empty() ? "out" : "second_output"));
   }
-  for (const EpilogueArgument::Value& argument : finish.arguments) {
+  for (const Finish::Value& argument : finish.arguments) {
     const std::string name = format("argument{}", inputs_.size());
     if (const auto* tensor = std::get_if<DeviceTensor>(&argument)) {
       inputs_.push_back(
@@ -28,10 +35,11 @@ Output::Output(Parameters& parameters, const Finish& finish) : scales_(finish.sc
   }
 }
 
-void Output::for_each_inside(const Fragment& fragment, const std::vector<std::array<u32, 2>>& offsets,
-                             const std::function<void(usize)>& use) const {
+void Finisher::for_each_inside(const Fragment& fragment, const std::vector<std::array<u32, 2>>& offsets,
+                               const std::function<void(usize)>& use) const {
+  const Val<usize> column_end = fragment.column_end.value_or(views_[0].shape(2));
   const auto is_inside = [&](std::array<u32, 2> offset) {
-    return (fragment.row + offset[0] < fragment.row_end) & (fragment.column + offset[1] < views_[0].shape(2));
+    return (fragment.row + offset[0] < fragment.row_end) & (fragment.column + offset[1] < column_end);
   };
   std::array<u32, 2> last{};
   for (const auto& [row, column] : offsets) last = {std::max(last[0], row), std::max(last[1], column)};
@@ -44,7 +52,7 @@ void Output::for_each_inside(const Fragment& fragment, const std::vector<std::ar
   });
 }
 
-void Output::prefetch(const Fragment& corner, u32 rows, u32 columns) const {
+void Finisher::prefetch(const Fragment& corner, u32 rows, u32 columns) const {
   for (const Input& input : inputs_) {
     if (!input.tensor || (input.varies[0] && input.varies[1])) continue;
     const Val<usize> zero = 0;
@@ -56,7 +64,7 @@ void Output::prefetch(const Fragment& corner, u32 rows, u32 columns) const {
 }
 
 /// An element that several sums share, as they do a bias, is loaded once.
-std::vector<AnyVal> Output::read(const Input& input, const Fragment& fragment) const {
+std::vector<AnyVal> Finisher::read(const Input& input, const Fragment& fragment) const {
   if (!input.tensor) return {fragment.sums.size(), input.number.value()};
   std::vector<std::array<u32, 2>> distinct;
   std::vector<usize> sources;
@@ -78,7 +86,7 @@ std::vector<AnyVal> Output::read(const Input& input, const Fragment& fragment) c
   return values;
 }
 
-std::vector<std::vector<AnyVal>> Output::finish(const Fragment& fragment) const {
+std::vector<std::vector<AnyVal>> Finisher::finish(const Fragment& fragment) const {
   std::vector<std::vector<AnyVal>> given;
   given.reserve(inputs_.size());
   for (const Input& input : inputs_) given.push_back(read(input, fragment));
@@ -86,7 +94,11 @@ std::vector<std::vector<AnyVal>> Output::finish(const Fragment& fragment) const 
   for (usize i = 0; i < fragment.sums.size(); ++i) {
     std::vector values{fragment.sums[i]};
     for (usize input = 0; input < given.size(); ++input) {
-      input < scales_ ? void(values[0] = scaled(values[0], given[input][i])) : values.push_back(given[input][i]);
+      if (input >= scales_ + addends_) {
+        values.push_back(given[input][i]);
+      } else {
+        values[0] = (input < scales_ ? scaled : added)(values[0], given[input][i]);
+      }
     }
     if (function_ != nullptr) values = (*function_)(values);
     for (usize output = 0; output < views_.size(); ++output)
@@ -95,7 +107,7 @@ std::vector<std::vector<AnyVal>> Output::finish(const Fragment& fragment) const 
   return results;
 }
 
-void Output::store(const Fragment& fragment) const {
+void Finisher::store(const Fragment& fragment) const {
   const std::vector<std::vector<AnyVal>> results = finish(fragment);
   for (usize output = 0; output < views_.size(); ++output) {
     for_each_inside(fragment, fragment.offsets, [&](usize i) {
@@ -105,4 +117,36 @@ void Output::store(const Fragment& fragment) const {
   }
 }
 
-}  // namespace ruda::blas
+void finish_parts(const ComputeClient& client, const DeviceTensor& parts, const Finish& finish) {
+  constexpr u32 run = 4;
+  static library::Kernels<std::string> kernels;
+  std::vector<Argument> arguments{parts};
+  std::string key(1, static_cast<char>(parts.dtype()));
+  describe(finish, arguments, key);
+  const Program& program = kernels.get(key, [&] {
+    return trace_program("blas.finish_parts", {}, [&](Parameters& parameters) {
+      const AnyView from = parameters.input(parts.dtype(), "parts");
+      const Finisher output(parameters, finish);
+      const AnyView& out = output.views()[0];
+      follow_previous_launch();
+      const Val<usize> runs = (out.shape(2) + (run - 1)) / run;
+      const Val<usize> line = ABSOLUTE_POS / runs;
+      Fragment fragment{line / out.shape(1), line % out.shape(1), ABSOLUTE_POS % runs * run, out.shape(1)};
+      if_(fragment.batch >= out.shape(0), [] { return_(); });
+      const auto add_up = [&]<class T>(T) {
+        std::vector<Var<T>> sums(run);
+        for_(fragment.batch, from.shape(0), out.shape(0), [&](const Val<usize>& part) {
+          for (u32 i = 0; i < run; ++i) sums[i] += from.load({part, fragment.row, fragment.column + i}).to<T>();
+        });
+        for (u32 i = 0; i < run; ++i) fragment.offsets.push_back({0, i});
+        fragment.sums.assign(sums.begin(), sums.end());
+      };
+      parts.dtype() == DType::f32 ? add_up(f32{}) : (parts.dtype() == DType::f64 ? add_up(f64{}) : add_up(i32{}));
+      output.store(fragment);
+    });
+  });
+  const Shape& shape = finish.outputs[0].shape();
+  library::launch(client, program, Grid::cover(shape[0] * shape[1] * divide_up(shape[2], run)), arguments);
+}
+
+}  // namespace ruda::common
