@@ -1,5 +1,7 @@
 #include "tile/layout.hpp"
 
+#include <numeric>
+
 #include <ruda/ir/hardware.hpp>
 
 namespace ruda::detail::tile {
@@ -10,6 +12,27 @@ using ir::Op;
 Handle load_at(const SharedMatrix& tile, const Val<u32>& offset, u32 known, u32 lanes) {
   const Handle index = Index(cast<usize>(Val<u32>(Adopt{}, {tile.start}) + offset) + known).handle;
   return trace::emit(Op::load, ir::Type::of(tile.dtype, lanes), {tile.memory, index}, {});
+}
+
+/// Each box has `sides` on all axes but the last, and makes `height` rows of one panel.
+void walk_boxes(const SharedMatrix& tile, Handle view, const Indices& corner, std::vector<u32> sides, u32 height,
+                const std::function<void(const Place&, const Box&)>& use) {
+  const u32 width = panel_width(tile);
+  if (tile.is_transposed || tile.stored_columns < width) {
+    trace::refuse("a tile is copied as it is stored and in whole panels, not transposed or as a narrower column_block",
+                  {});
+  }
+  sides.push_back(width);
+  const Handle map = trace::tensor_map(view, sides, tile.swizzle, {});
+  for (u32 column = 0; column < tile.stored_columns; column += width) {
+    for (u32 row = 0; row < tile.stored_rows; row += height) {
+      Indices moved = corner;
+      for (const auto& [index, step] : {std::pair(moved.handles.end() - 2, row), {moved.handles.end() - 1, column}}) {
+        *index = Index(Val<usize>(Adopt{}, {*index}) + step).handle;
+      }
+      use({load_plain(tile, plain_offset(tile, row, column)), {}}, trace::box_at(map, moved));
+    }
+  }
 }
 
 }  // namespace
@@ -67,25 +90,23 @@ Handle zero_of(DType dtype) { return trace::emit(Op::constant, ir::Type::of(dtyp
 void for_each_box(const SharedMatrix& tile, Handle view, const Indices& corner,
                   const std::function<void(const Place&, const Box&)>& use) {
   constexpr u32 max_side = 256;
-  const u32 width = panel_width(tile);
-  if (tile.is_transposed || tile.stored_columns < width) {
-    trace::refuse("a tile is copied as it is stored and in whole panels, not transposed or as a narrower column_block",
-                  {});
-  }
   u32 height = std::min(tile.stored_rows, max_side);
   while (tile.stored_rows % height != 0) height -= 8;
-  std::vector<u32> box(corner.handles.size() - 2, 1);
-  box.insert(box.end(), {height, width});
-  const Handle map = trace::tensor_map(view, box, tile.swizzle, {});
-  for (u32 column = 0; column < tile.stored_columns; column += width) {
-    for (u32 row = 0; row < tile.stored_rows; row += height) {
-      Indices moved = corner;
-      for (const auto& [index, step] : {std::pair(moved.handles.end() - 2, row), {moved.handles.end() - 1, column}}) {
-        *index = Index(Val<usize>(Adopt{}, {*index}) + step).handle;
-      }
-      use({load_plain(tile, plain_offset(tile, row, column)), {}}, trace::box_at(map, moved));
-    }
+  std::vector<u32> sides(corner.handles.size() - 2, 1);
+  sides.push_back(height);
+  walk_boxes(tile, view, corner, sides, height, use);
+}
+
+void for_each_panel(const SharedMatrix& tile, Handle view, const Indices& corner, std::span<const u32> sides,
+                    const std::function<void(const Place&, const Box&)>& use) {
+  if (sides.size() + 1 != corner.handles.size() ||
+      std::accumulate(sides.begin(), sides.end(), u64{1}, std::multiplies{}) != tile.stored_rows) {
+    trace::refuse(format("a box needs a side for each of the corner's first {} indices, whose product is the tile's "
+                         "{} rows",
+                         corner.handles.size() - 1, tile.stored_rows),
+                  {});
   }
+  walk_boxes(tile, view, corner, {sides.begin(), sides.end()}, tile.stored_rows, use);
 }
 
 void for_each_run(const SharedMatrix& tile, u32 width, const std::function<void(Val<u32>, Val<u32>)>& use) {

@@ -62,6 +62,10 @@ Handle zero_of(DType dtype);
 void for_each_box(const SharedMatrix& tile, Handle view, const Indices& corner,
                   const std::function<void(const Place&, const Box&)>& use);
 
+/// The same for a tile whose rows are one box with these sides on all axes but the last.
+void for_each_panel(const SharedMatrix& tile, Handle view, const Indices& corner, std::span<const u32> sides,
+                    const std::function<void(const Place&, const Box&)>& use);
+
 /// Has the team call `use(row, column)` for each stored run of `width` elements.
 void for_each_run(const SharedMatrix& tile, u32 width, const std::function<void(Val<u32>, Val<u32>)>& use);
 

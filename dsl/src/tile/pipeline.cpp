@@ -15,19 +15,21 @@ namespace {
 
 constexpr u32 planes_in_team = team_size / plane_size;
 
-void require_sizes(u32 stages, u32 consumers, Where where) {
-  if (stages != 0 && stages <= 64 && consumers != 0 && consumers <= 7) return;
-  trace::refuse(
-      format("a Pipeline has from 1 to 64 stages and 1 to 7 consumer teams, not {} and {}", stages, consumers), where);
+void require_sizes(u32 stages, u32 consumers, u32 readers, Where where) {
+  if (stages == 0 || stages > 64 || consumers == 0 || consumers > 7) {
+    trace::refuse(
+        format("a Pipeline has from 1 to 64 stages and 1 to 7 consumer teams, not {} and {}", stages, consumers),
+        where);
+  }
+  if (readers == 0 || readers > consumers) {
+    trace::refuse(format("a stage has from 1 to {} readers in this Pipeline, not {}", consumers, readers), where);
+  }
 }
 
 /// A wrong group would leave the barriers waiting for ever, so it is turned away before they are made.
 u32 admit_group(u32 stages, u32 consumers, u32 readers, Where where) {
   const LinePin pin(where);
-  require_sizes(stages, consumers, where);
-  if (readers == 0 || readers > consumers) {
-    pin->refuse(format("a stage has from 1 to {} readers in this Pipeline, not {}", consumers, readers));
-  }
+  require_sizes(stages, consumers, readers, where);
   const u32 units = Pipeline::units(consumers);
   pin->limit_units(units);
   if_(GROUP_DIM != units, [&] {
@@ -123,10 +125,10 @@ Pipeline::Pipeline(u32 stages, u32 consumer_teams, u32 readers, Where where)
     : Ring(admit_group(stages, consumer_teams, readers, where), readers, std::make_shared<Role>(), where),
       consumers_(consumer_teams) {}
 
-Ring Pipeline::add_ring(u32 stages, Where where) {
-  require_sizes(stages, consumers_, where);
+Ring Pipeline::add_ring(u32 stages, u32 readers, Where where) {
+  require_sizes(stages, consumers_, readers, where);
   if (*role_ != Role::none) trace::refuse("add_ring belongs before Pipeline::run", where);
-  return rings_.emplace_back(Ring(stages, consumers_, role_, where));
+  return rings_.emplace_back(Ring(stages, readers, role_, where));
 }
 
 void Pipeline::run_roles(Callback producer, Callback consumer, Where where) {

@@ -84,6 +84,26 @@ SharedMatrix SharedMatrix::block(bool of_rows, const Index& index, u32 count) co
   return part;
 }
 
+SharedMatrix SharedMatrix::windows(u32 first, u32 row_count, u32 count, u32 step, Where where) const {
+  const LinePin pin(where);
+  if (is_transposed || (count > 1 && stored_columns != panel_width(*this))) {
+    pin->refuse("windows are of a tile that is not transposed, and several are of one that is a single panel wide");
+  }
+  if (row_count == 0 || count == 0 || (first | row_count | step) % 8 != 0 ||
+      u64{first} + row_count + u64{count - 1} * step > stored_rows) {
+    pin->refuse(
+        format("{} windows of {} rows, from row {} in steps of {}, do not suit a tile with {}: they must lie "
+               "within it, at multiples of 8",
+               count, row_count, first, step, stored_rows));
+  }
+  SharedMatrix part = *this;
+  part.start = moved(start, first, panel_width(*this));
+  part.stored_rows = row_count;
+  part.stored_columns *= count;
+  if (count > 1) part.panel_rows = step;
+  return part;
+}
+
 Handle SharedMatrix::element(const Index& row, const Index& column) const {
   const LinePin pin(row.where);
   const Val<u32> down = bounded(row, rows(), "row");
@@ -134,6 +154,15 @@ void SharedMatrix::store_async(Handle view, const Indices& corner) const {
       commit_bulk_stores();
     });
   }).else_([&] { store(view, corner); });
+}
+
+void SharedMatrix::store_box(Handle view, const Indices& corner, std::span<const u32> sides) const {
+  const LinePin pin(corner.where);
+  const Region checked(view, corner);
+  if_(UNIT_POS_TEAM == 0, [&] {
+    for_each_panel(*this, view, corner, sides, [](const Place& place, const Box& box) { bulk_store(box, place); });
+    commit_bulk_stores();
+  });
 }
 
 }  // namespace ruda::detail

@@ -42,6 +42,14 @@ void ProducerStage::load(const SharedMatrix& tile, Handle view, const Indices& c
   }).else_([&] { copy_rows(tile, region, ~usize{0}); });
 }
 
+void ProducerStage::load_box(const SharedMatrix& tile, Handle view, const Indices& corner,
+                             std::span<const u32> sides) const {
+  const LinePin pin(corner.where);
+  const Region checked(view, corner);
+  full_.expect(tile.stored_rows * tile.stored_columns * bytes_of(tile.dtype));
+  for_each_panel(tile, view, corner, sides, [&](const Place& place, const Box& box) { bulk_load(place, box, full_); });
+}
+
 void ProducerStage::load_until(const SharedMatrix& tile, Handle view, const Indices& corner, const Index& row_end) {
   const LinePin pin(corner.where);
   if (std::ranges::count(pin->denied_features, Feature::bulk_copy) == 0) {

@@ -26,6 +26,14 @@ class ProducerStage : public Val<u32> {
     load(tile.matrix(), view.handle(), corner, true);
   }
 
+  /// As `load`, for a tile whose rows are a box of the view in row-major order, such as the pixels of a patch. `sides`
+  /// has the box's side on each axis but the last. The corner may be negative. Needs `Feature::bulk_copy`.
+  template <class T>
+  void load_box(const SharedTile<T>& tile, const View<T>& view, const detail::Indices& corner,
+                const std::vector<u32>& sides) const {
+    load_box(tile.matrix(), view.handle(), corner, sides);
+  }
+
   /// As `load`, with zeros from the view's row `row_end` on. Bulk copies cannot do that, so the kernel must have
   /// `Feature::bulk_copy` among `KernelOptions::without`.
   template <class T>
@@ -45,6 +53,8 @@ class ProducerStage : public Val<u32> {
  private:
   void load(const detail::SharedMatrix& tile, detail::Handle view, const detail::Indices& corner,
             bool is_together) const;
+  void load_box(const detail::SharedMatrix& tile, detail::Handle view, const detail::Indices& corner,
+                std::span<const u32> sides) const;
   static void load_until(const detail::SharedMatrix& tile, detail::Handle view, const detail::Indices& corner,
                          const detail::Index& row_end);
   void load_run(DType dtype, detail::Handle to, const detail::Index& first, detail::Handle view,
@@ -113,8 +123,10 @@ class Pipeline : public Ring {
       : Pipeline(stages, consumer_teams, consumer_teams, where) {}
   Pipeline(u32 stages, u32 consumer_teams, u32 readers, Where where = Where::current());
 
-  /// A further ring for the same teams, whose stages come and go at their own pace.
-  Ring add_ring(u32 stages, Where where = Where::current());
+  /// A further ring for the same teams, whose stages come and go at their own pace. Each is used by all consumers,
+  /// or by `readers` of them.
+  Ring add_ring(u32 stages, Where where = Where::current()) { return add_ring(stages, consumers_, where); }
+  Ring add_ring(u32 stages, u32 readers, Where where = Where::current());
 
   /// Sends each team to its part, and moves the producer's spare registers to the consumers. It ends the kernel.
   /// `producer` may run in only one unit of its team, so it must not synchronise.

@@ -18,10 +18,12 @@ class SharedMatrix {
 
   SharedMatrix among(u32 count, const Index& index) const;
   SharedMatrix block(bool of_rows, const Index& index, u32 count) const;
+  SharedMatrix windows(u32 first, u32 row_count, u32 count, u32 step, Where where) const;
   Handle element(const Index& row, const Index& column) const;
   void load(Handle view, const Indices& corner) const;
   void store(Handle view, const Indices& corner) const;
   void store_async(Handle view, const Indices& corner) const;
+  void store_box(Handle view, const Indices& corner, std::span<const u32> sides) const;
   static void sync(Where where);
 
   DType dtype;
@@ -64,6 +66,17 @@ class SharedTile {
     return {{}, matrix_.block(false, index, count)};
   }
 
+  /// The `count` rows from `first` on, both multiples of 8, of a tile that is not transposed.
+  SharedTile row_window(u32 first, u32 count, detail::Where where = detail::Where::current()) const {
+    return {{}, matrix_.windows(first, count, 1, 0, where)};
+  }
+
+  /// `windows` of those side by side, the first at the top and each `step` rows further down, which may overlap. The
+  /// tile is one panel wide.
+  SharedTile row_windows(u32 windows, u32 count, u32 step, detail::Where where = detail::Where::current()) const {
+    return {{}, matrix_.windows(0, count, windows, step, where)};
+  }
+
   /// One element. After writing some, call `sync` before the tile is used as a whole.
   Element<T> operator()(const detail::Index& row, const detail::Index& column) const {
     return {detail::Adopt{}, {matrix_.element(row, column)}};
@@ -83,6 +96,11 @@ class SharedTile {
   /// As `store`, but in the background where the target has bulk copies, so the view must suit a `TensorMap`. The
   /// team's next `load` or `RegisterTile::store` into any shared tile waits for it.
   void store_async(View<T>& view, const detail::Indices& corner) const { matrix_.store_async(view.handle(), corner); }
+
+  /// As `store_async`, for a tile whose rows are a box of the view, as in `ProducerStage::load_box`.
+  void store_box(View<T>& view, const detail::Indices& corner, const std::vector<u32>& sides) const {
+    matrix_.store_box(view.handle(), corner, sides);
+  }
 
   /// For code that extends the DSL.
   const detail::SharedMatrix& matrix() const { return matrix_; }
