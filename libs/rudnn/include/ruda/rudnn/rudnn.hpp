@@ -4,3 +4,4 @@
 
 #include <ruda/ruda.hpp>
 #include <ruda/rudnn/attention.hpp>
+#include <ruda/rudnn/convolution.hpp>
