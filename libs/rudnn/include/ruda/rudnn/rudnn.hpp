@@ -5,3 +5,6 @@
 #include <ruda/ruda.hpp>
 #include <ruda/rudnn/attention.hpp>
 #include <ruda/rudnn/convolution.hpp>
+#include <ruda/rudnn/cross_entropy.hpp>
+#include <ruda/rudnn/norm.hpp>
+#include <ruda/rudnn/softmax.hpp>
