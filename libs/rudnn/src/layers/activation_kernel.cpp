@@ -19,7 +19,7 @@ template <class T>
 Activated<T> logistic(const Val<T>& x) {
   // The smaller of the sigmoid and its complement is never a difference.
   const Val<T> power = exp(-abs(x));
-  const Val<T> larger = 1 / (1 + power);
+  const Val<T> larger = fast::recip(1 + power);
   const Val<T> smaller = power * larger;
   return {select(x < 0, smaller, larger), smaller * larger};
 }
@@ -44,7 +44,18 @@ Activated<T> soft_rectifier(const Val<T>& x) {
 template <class T>
 Activated<T> normal_distribution(const Val<T>& x) {
   constexpr f64 root_half = std::numbers::sqrt2 / 2;
-  return {0.5 * erf(x * root_half) + 0.5, exp(-0.5 * x * x) * (root_half * std::numbers::inv_sqrtpi)};
+  const Val<T> bell = fast::exp2(x * x * (-0.5 * std::numbers::log2e));
+  const Val<T> density = bell * (root_half * std::numbers::inv_sqrtpi);
+  if constexpr (std::is_same_v<T, f64>) {
+    return {0.5 * erf(x * root_half) + 0.5, density};
+  } else {
+    // Hastings's approximation of the tail shares the exponential, and is within 3e-7.
+    const Val<T> t = fast::recip(abs(x) * (0.3275911 * root_half) + 1);
+    Var<T> series = 1.061405429 / 2;
+    for (const f64 term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592}) series = series * t + term / 2;
+    const Val<T> tail = series * t * bell;
+    return {select(x < 0, tail, 1 - tail), density};
+  }
 }
 
 /// `(1 + tanh(u)) / 2` is the sigmoid of `2 * u`.
@@ -63,7 +74,7 @@ template <class T>
 Activated<T> mish_factor(const Val<T>& x) {
   const Val<T> power = exp(select(x > 40, 40, x));
   const Val<T> excess = power * (power + 2);
-  const Val<T> inverse = 1 / (excess + 2);
+  const Val<T> inverse = fast::recip(excess + 2);
   return {excess * inverse, 4 * (power * inverse) * ((power + 1) * inverse)};
 }
 
