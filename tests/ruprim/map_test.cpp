@@ -45,7 +45,7 @@ TEST_CASE("copy transposes through tiles of each shape", "[prim][map]") {
   const usize batch = client.device().is_gpu() ? 5 : 2;
   const std::vector<std::tuple<DType, usize, usize>> cases{
       {DType::f32, 68, 72}, {DType::f32, 67, 65}, {DType::f32, 1031, 3}, {DType::f16, 260, 12},
-      {DType::u8, 16, 260}, {DType::u8, 68, 132}, {DType::f64, 66, 35}};
+      {DType::u8, 16, 260}, {DType::u8, 68, 132}, {DType::f64, 66, 35},  {DType::f16, 261, 70}};
   for (const auto& [dtype, rows, columns] : cases) {
     const DeviceTensor from = Placed(client, dtype, {rows, batch, columns}, random).tensor.permute({2, 1, 0});
     const auto check = [&, to = dtype] { check_copy(client, from, to, Placing::aligned); };

@@ -102,6 +102,24 @@ TEST_CASE("reductions share any axes among units, groups and launches", "[prim][
   }
 }
 
+TEST_CASE("reductions agree with a loop on random shapes, axes and layouts", "[prim][reduce]") {
+  const ComputeClient client = each_device();
+  std::mt19937_64 random(4);
+  for (int trial = 0; trial < (client.device().is_gpu() ? 20 : 10); ++trial) {
+    Shape shape;
+    std::vector<int> axes;
+    for (int axis = 0, rank = 1 + static_cast<int>(random() % 4); axis < rank; ++axis) {
+      const usize room = std::max<usize>(30'000 / shape.element_count() >> random() % 12, 3);
+      shape.push_back((1 + random() % room) * (random() % 2 == 0 ? 1 : 4));
+      if (random() % 2 == 0) axes.push_back(axis);
+    }
+    const Placed x(client, random() % 2 == 0 ? DType::i32 : DType::i16, shape, random,
+                   placings.at(random() % placings.size()));
+    library::with_checks(
+        [&] { check_reduction(client, trial % 2 == 0 ? Reduction::sum : Reduction::argmax, x, axes); });
+  }
+}
+
 TEST_CASE("each reduction has NumPy's result and type", "[prim][reduce]") {
   const ComputeClient client = each_device();
   std::mt19937_64 random(2);
@@ -170,6 +188,9 @@ TEST_CASE("long sums stay accurate, and do not depend on the run or the address"
   const DeviceTensor far =
       prim::map(client, [](Val<f32>, Val<u32> i) { return 10000 + cast<f32>(i % 4); }, {tenths, prim::Position{}});
   CHECK(client.read<f32>(prim::variance(client, far)).at(0) == Approx(1.25).epsilon(1e-4));
+  const DeviceTensor rows = far.reshape({count >> 15, 1 << 15}).slice(1, 0, 20'003);
+  CHECK(client.read<i32>(prim::sum(client, rows, 1, {.dtype = DType::i32})) ==
+        std::vector<i32>(count >> 15, 200'060'003));
 
   const DeviceTensor ramp = prim::arange(client, 0, 7000, 0.1, DType::f32);
   const DeviceTensor moved = tenths.slice(0, 1, 1 + ramp.shape()[0]);

@@ -69,7 +69,9 @@ void run_flat(const ComputeClient& client, const Walk& walk, const Code& code, S
   // A unit needs 16 bytes of loads in flight to keep the memory busy.
   const u32 most_runs = lanes == 1 ? 8 : std::min(4U, 16 / lanes);
   u32 runs = std::min(most_runs, loaded == 0 ? 4 : static_cast<u32>(std::bit_ceil(divide_up(16, loaded))));
-  if (share != Share::runs) runs = share == Share::points ? 4 : 1;
+  // A gather waits twice for each element, first for its index.
+  const bool gathers = loaded != 0 && walk.operands[0].role == Role::output;
+  if (share != Share::runs) runs = share == Share::one_point ? 1 : (gathers ? 8 : 4);
 
   std::array extents = walk.extents;
   extents[last] /= lanes;
@@ -104,7 +106,11 @@ bool run_tiled(const ComputeClient& client, const Walk& walk, const Code& code, 
   const u32 column_lanes = share == Share::runs ? lanes_along_last(walk, 4) : 1;
 
   const u32 side = bytes <= 8 ? 64 : 32;
-  const u32 tile_rows = rows <= 4 ? 4 : (rows <= 16 ? 16 : (columns <= 16 ? side * side / 16 : side));
+  u32 tile_rows = rows <= 4 ? 4 : (rows <= 16 ? 16 : (columns <= 16 ? side * side / 16 : side));
+  // Where rows of the output start within a sector, each edge of a tile costs a partial write, so tiles are wider.
+  const Operand& output = *std::ranges::find(walk.operands, Role::output, &Operand::role);
+  if (columns >= 256 && output.strides[last - 1] * static_cast<i64>(output.type.size()) % 32 != 0)
+    tile_rows = std::min(tile_rows, static_cast<u32>(std::max<usize>(std::bit_floor(64 / bytes), 16)));
   const u32 tile_columns = side * side / tile_rows;
   Binding binding(walk);
   for (usize i = 0; i < walk.operands.size(); ++i)

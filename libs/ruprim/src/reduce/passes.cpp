@@ -33,14 +33,21 @@ bool is_row_major(const Walk& walk, const Operand& index, usize first) {
 /// How the units of one launch share a walk. Neighbouring units take neighbouring runs along `axis`, which is the last
 /// kept or the last reduced one.
 struct Plan {
-  Plan(const Walk& walk, usize kept, usize leader, const ItemType& state, bool is_first) {
+  Plan(const Walk& walk, usize kept, usize leader, const Task& task, bool is_first) {
+    const ItemType& state = task.state;
     choose_runs(walk, kept, walk.operands[leader], state);
     results = walk.count(0, kept) / (axis < kept ? lanes : 1);
     runs = walk.count(kept, walk.rank) / (axis < kept ? 1 : lanes);
+
+    // Long lines stream fastest if a unit loads its whole share at once. Only short code is worth unrolling that far.
+    const bool is_light = !task.fusion.before && task.reducer.reduction() && state.is_scalar();
+    const bool streams =
+        is_light && axis >= kept && lanes > 1 && lanes <= 4 && runs >= 16 * units && walk.count() >> 24 != 0;
+    if (streams) batch = 16;
     const usize batches = std::max<usize>(divide_up(runs, batch), 1);
 
     // A unit takes several batches, which spreads the cost of combining units, once there are units enough.
-    const usize steps = std::clamp<usize>(results * batches / resident_units, 1, 4);
+    const usize steps = std::clamp<usize>(results * batches / resident_units, 1, streams ? 1 : 4);
     const usize wanted = std::bit_ceil(divide_up(batches, steps));
     const usize line = std::clamp<usize>(std::bit_floor(128 / (lanes * walk.operands[leader].type.size())), 1, 32);
     if (axis < kept) {
@@ -53,7 +60,8 @@ struct Plan {
     tiles = divide_up(results, units / along);
 
     const usize all_steps = divide_up(batches, along);
-    const bool is_quick = all_steps <= (is_first ? 4 : 16);
+    // A second launch pays sooner where few groups would be at work.
+    const bool is_quick = all_steps <= (is_first && tiles < 64 ? 4 : 16);
     spans = is_quick || tiles >= 4096 ? 1 : divide_up(all_steps, steps);
     spans = std::min(spans, scratch_bytes / (walk.count(0, kept) * state.size()));
     spans = std::max(spans, divide_up(all_steps, most_steps));
@@ -148,7 +156,7 @@ void run_passes(const ComputeClient& client, Walk& walk, usize kept, const Task&
     const usize leader = leader_of(walk);
     walk.simplify(kept, walk.rank, leader);
     kept = walk.simplify(0, kept, leader);
-    const Plan plan(walk, kept, leader, task.state, is_first);
+    const Plan plan(walk, kept, leader, task, is_first);
 
     ReduceKernel kernel{.reduction = task.reducer.reduction(),
                         .state = task.state,

@@ -3,6 +3,7 @@
 #include <ruda/dsl/any_arithmetic.hpp>
 #include <ruda/dsl/items.hpp>
 
+#include "common/launch_order.hpp"
 #include "walk/binding.hpp"
 
 // The kernel's half of passing a walk. Indices are `u32`, or `u64` in a wide walk.
@@ -42,9 +43,6 @@ class Unravel {
 
   std::vector<Divisor> divisors_;
 };
-
-/// Lets this launch start before the one before it ends, and the next before this one. It comes before any access.
-void follow_previous_launch();
 
 class Operands {
  public:

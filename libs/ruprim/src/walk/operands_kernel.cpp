@@ -1,6 +1,3 @@
-#include <ruda/dsl/sync.hpp>
-#include <ruda/dsl/target.hpp>
-
 #include "walk/operands.hpp"
 
 namespace ruda::prim::walk {
@@ -21,13 +18,6 @@ Point Unravel::operator()(const AnyVal& index) const {
     point[axis] = rest - point[axis - 1] * extent.as(type);
   }
   return point;
-}
-
-void follow_previous_launch() {
-  if_target(Feature::dependent_launch, [] {
-    wait_for_previous_launch();
-    allow_next_launch();
-  });
 }
 
 Operands::Operands(Parameters& parameters, const Signature& signature)
