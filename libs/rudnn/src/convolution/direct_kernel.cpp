@@ -18,18 +18,43 @@ std::vector<Val<u32>> with_first(const Val<u32>& first, std::span<const Val<u32>
   return changed;
 }
 
-/// Zeros past `end` of the first spatial axis. Loading from within it instead keeps the loads free of branches.
+/// The neighbours from `channel` on, or zeros unless they `exist`. Halves are cleared and widened a pair at a time.
+template <class Sum>
+Lanes<Sum> load_lanes(const Plan& plan, const AnyView& view, detail::Indices at, const Val<u32>& channel,
+                      const Val<bool>& exist) {
+  at.handles.emplace_back();
+  const auto load = [&](u32 lane) {
+    at.handles.back() = detail::Index(cast<usize>(channel) + lane).handle;
+    return view.load(at);
+  };
+  Lanes<Sum> values;
+  const auto add_pair = [&]<class Half>(Half, u32 lane) {
+    const Val<Vector<Half, 2>> pair{load(lane).template to<Half>(), load(lane + 1).template to<Half>()};
+    const Val<u32> bits = select(exist, bit_cast<u32>(pair), 0);
+    for (const u32 half : {0U, 1U}) {
+      values.push_back(std::is_same_v<Half, bf16>
+                           ? cast<Sum>(bit_cast<f32>(half == 0 ? bits << 16 : bits & 0xffff0000U))
+                           : cast<Sum>(bit_cast<Vector<Half, 2>>(bits)[half]));
+    }
+  };
+  while (values.size() < plan.lanes) {
+    const auto lane = static_cast<u32>(values.size());
+    if (size_of(plan.dtype) == 2 && plan.lanes > 1) {
+      plan.dtype == DType::bf16 ? add_pair(bf16{}, lane) : add_pair(f16{}, lane);
+    } else {
+      values.push_back(select(exist, load(lane).template to<Sum>(), 0));
+    }
+  }
+  return values;
+}
+
+/// Zeros outside the first spatial axis. Loading from within it all the same keeps the loads free of branches.
 template <class Sum>
 Lanes<Sum> load_pixel(const Plan& plan, const AnyView& view, const Val<u32>& image, std::span<const Val<u32>> at,
                       const Val<u32>& channel) {
   const Val<u32> last = cast<u32>(view.shape(1)) - 1;
-  const std::vector<Val<u32>> within = with_first(min(at[0], last), at);
-  Lanes<Sum> values;
-  for (u32 lane = 0; lane < plan.lanes; ++lane) {
-    const Val<Sum> value = view.load(join_indices({image}, within, {cast<usize>(channel) + lane})).template to<Sum>();
-    values.push_back(select(at[0] <= last, value, 0));
-  }
-  return values;
+  return load_lanes<Sum>(plan, view, join_indices({image}, with_first(min(at[0], last), at), {}), channel,
+                         at[0] <= last);
 }
 
 /// What a run of positions meets in `x`, under the unrolled taps from `tap` on.
@@ -111,18 +136,17 @@ void convolution_in(Parameters& parameters, const Plan& plan, const Finish& fini
   std::vector<Val<u32>> tap;
   for_<u32>(0, channels, [&](const Val<u32>& channel) {
     for_each_tap(plan, geometry, tap, [&] {
-      Lanes<Sum> weights;
+      std::vector<Lanes<Sum>> weights;
       const auto load_weights = [&] {
-        for (u32 i = 0; i < plan.taps * plan.lanes; ++i) {
-          const detail::Indices at = join_indices({}, with_first(tap[0] + i / plan.lanes, tap),
-                                                  {channel, place[1], cast<usize>(place[0]) + i % plan.lanes});
-          weights.push_back(weight.load(at).to<Sum>());
+        for (u32 further = 0; further < plan.taps; ++further) {
+          const detail::Indices at = join_indices({}, with_first(tap[0] + further, tap), {channel, place[1]});
+          weights.push_back(load_lanes<Sum>(plan, weight, at, place[0], true));
         }
       };
       const Strip<Sum> strip{plan, geometry, x, position, tap, plan.lanes > 1 ? filter : place[0] * channels + channel};
       strip.visit(load_weights, [&](u32 step, u32 further, const Lanes<Sum>& pixel) {
         for (u32 lane = 0; lane < plan.lanes; ++lane)
-          sums[step * plan.lanes + lane] += pixel[lane] * weights[further * plan.lanes + lane];
+          sums[step * plan.lanes + lane] += pixel[lane] * weights[further][lane];
       });
     });
   });

@@ -1,5 +1,7 @@
 #include "convolution/gather.hpp"
 
+#include <numeric>
+
 #include <ruda/dsl/target.hpp>
 
 #include "convolution/launch.hpp"
@@ -23,7 +25,7 @@ Plan choose_plan(const Problem& problem, u32 least_columns) {
   return {.dtype = dtype,
           .is_plain = is_plain,
           .halves_columns = !has_wgmma && columns == 128,
-          .has_even_filters = problem.groups() == 1 || filters % 2 == 0,
+          .neighbours = 1,
           .rank = static_cast<u32>(problem.rank()),
           .columns = columns,
           .stages = problem.choose("stages", problem.wanted.stages, {2, 3, 4}, columns == 128 ? 3 : 4)};
@@ -45,7 +47,7 @@ Split choose_split(const Problem& problem, usize steps, usize tiles, usize part_
 }  // namespace
 
 void convolve_by_gathering(const Problem& problem, const Phase& phase, const Finish& finish) {
-  const Plan plan = choose_plan(problem, 32);
+  Plan plan = choose_plan(problem, 32);
   const usize chunks = problem.channels() / chunk_lanes(plan.dtype);
   const usize steps = divide_up(count_taps(phase) * chunks, depth_bytes / chunk_bytes);
   const usize down = divide_up(problem.batch() * count_targets(phase), rows);
@@ -61,6 +63,8 @@ void convolve_by_gathering(const Problem& problem, const Phase& phase, const Fin
   if (split.parts > 1)
     parts.outputs = {problem.client.empty_tensor({split.parts * shape[0], shape[1], shape[2]}, DType::f32)};
   const Finish& written = split.parts > 1 ? parts : finish;
+  if (const DeviceTensor& out = written.outputs[0]; out.strides()[2] == 1)
+    plan.neighbours = static_cast<u8>(std::gcd(problem.filters(), size_of(out.dtype()) < 4 ? 4 : 2));
 
   Launch(problem, "dnn.convolution_gather", plan, {problem.x, problem.weight_of(phase)}, &written)
       .geometry(phase)

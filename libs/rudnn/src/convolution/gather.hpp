@@ -18,9 +18,9 @@ inline constexpr u32 depth_bytes = 128;
 /// All that decides a kernel's code.
 struct Plan {
   DType dtype;
-  bool is_plain;          ///< It does without what came after sm_80.
-  bool halves_columns;    ///< The teams have half of the columns each, and not half of the rows.
-  bool has_even_filters;  ///< Every group's first filter has an even number.
+  bool is_plain;        ///< It does without what came after sm_80.
+  bool halves_columns;  ///< The teams have half of the columns each, and not half of the rows.
+  u8 neighbours;        ///< Filters that a unit stores together. Every group's first is a multiple of this.
   u32 rank;
   u32 columns;
   u32 stages;

@@ -145,6 +145,22 @@ class Product {
   SharedTiles<T> b_;
 };
 
+/// Of each 16 columns a unit has two pairs. Trading one with the next unit gives it four neighbours, so that a store of
+/// halves fills whole sectors.
+void trade_pairs(Fragment& fragment) {
+  const Val<bool> is_odd = UNIT_POS % 2 == 1;
+  for (usize first = 0; first < fragment.sums.size(); first += 4) {
+    for (usize i = first; i < first + 2; ++i) {
+      const Val<f32> near = fragment.sums[i].to<f32>();
+      const Val<f32> far = fragment.sums[i + 2].to<f32>();
+      const Val<f32> traded = plane_shuffle_xor(select(is_odd, near, far), 1);
+      fragment.sums[i] = select(is_odd, traded, near);
+      fragment.sums[i + 2] = select(is_odd, far, traded);
+      fragment.offsets[i + 2][1] = fragment.offsets[i][1] + 2;
+    }
+  }
+}
+
 /// Rows are positions, and the sums run over taps and channels.
 template <class T>
 void convolution_with(Parameters& parameters, const Plan& plan, const Finish& finish) {
@@ -172,19 +188,22 @@ void convolution_with(Parameters& parameters, const Plan& plan, const Finish& fi
     }
   });
 
-  // Showing that the number is even lets neighbours be stored together.
-  const Val<u32> first_filter = work.group * filters & (plan.has_even_filters ? ~1U : ~0U);
-  const auto [row, column] = sums.held_origin();
+  const Val<u32> first_filter = work.group * filters;
+  const Val<u32> row = sums.held_origin()[0];
+  const Val<u32> column = plan.neighbours == 4 ? UNIT_POS % 2 * 8 + UNIT_POS / 2 % 2 * 4 : sums.held_origin()[1];
+  // Rounding changes nothing, but shows that neighbours are aligned.
+  const Val<u32> left = (first_filter + work.left + product.team_left() + column) / plan.neighbours * plan.neighbours;
   for (u32 further = 0; further < sums.rows(); further += further % 64 == 0 ? 8 : 56) {
     const Point position = geometry.position(work.top + product.team_top() + row + further);
-    Fragment fragment{work.part * batch + position.outer, geometry.target(position.at),
-                      first_filter + work.left + product.team_left() + column, output.views()[0].shape(1)};
+    Fragment fragment{work.part * batch + position.outer, geometry.target(position.at), left,
+                      output.views()[0].shape(1)};
     fragment.column_end.emplace(first_filter + filters);
     for (u32 i = 0; i < sums.held_count(); ++i) {
       if (sums.held_offset(i)[0] != further) continue;
       fragment.offsets.push_back({0, sums.held_offset(i)[1]});
       fragment.sums.emplace_back(sums.held(i));
     }
+    if (plan.neighbours == 4) trade_pairs(fragment);
     if_(position.outer < batch, [&] { output.store(fragment); });
   }
 }
