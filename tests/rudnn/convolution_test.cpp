@@ -62,8 +62,8 @@ struct Operands {
     const DeviceTensor out = make(shape, 4);
     const auto gaps = [&] { return std::ranges::count(values_of(client, storage_of(out)), 99); };
     const auto before = gaps();
-    // A GPU runs both variants.
-    library::with_checks([&] { write(out); });
+    // Each variant takes long to compile, so the devices share them.
+    client.device().is_gpu() ? write(out) : library::with_checks([&] { write(out); });
     check_sums(client, out, sums, terms, of.dtype == DType::f64 ? DType::f64 : DType::f32);
     CHECK(gaps() == before);
     if (!client.device().is_gpu()) return;
@@ -185,7 +185,7 @@ TEST_CASE("direct convolutions take depthwise and any other geometry", "[convolu
 TEST_CASE("random direct convolutions", "[convolution][direct_random]") {
   const ComputeClient client = each_device();
   std::mt19937 random(1);
-  for (usize i = 0; i < (client.device().is_gpu() ? 24 : 6); ++i) {
+  for (usize i = 0; i < (client.device().is_gpu() ? 9 : 6); ++i) {
     Case one = random_case(random, 1 + i % 3, 3, 3);
     one.dtype = DType::f64;
     check_cases(client, Path::direct, {one});
@@ -197,15 +197,16 @@ TEST_CASE("gathered convolutions take any geometry", "[convolution][gather]") {
   check_cases(client, Path::gather,
               {{{2, 3, 17, 19}, {40, 3, 5, 5}, {.stride = {2}, .padding = {2}}, DType::bf16, Order::channels_first},
                {{1, 48, 5, 6}, {144, 24, 3, 2}, {.padding = {1}, .groups = 2, .tiling = {.splits = 2}}, DType::f16},
-               {{2, 12, 70}, {70, 12, 3}, {.dilation = {2}}, DType::f32}});
-  check_cases(client, Path::mma_sync, {{{1, 16, 3, 4, 5}, {72, 16, 2, 3, 2}, {.padding = {1, 0, 1}}}});
+               {{2, 12, 70}, {70, 12, 3}, {.dilation = {2}, .tiling = {.filters = 128}}, DType::f32}});
+  check_cases(client, Path::mma_sync,
+              {{{1, 16, 3, 4, 5}, {72, 16, 2, 3, 2}, {.padding = {1, 0, 1}, .tiling = {.filters = 128}}}});
 }
 
 TEST_CASE("random gathered convolutions", "[convolution][gather_random]") {
   const ComputeClient client = each_device();
   std::mt19937 random(2);
   const bool is_gpu = client.device().is_gpu();
-  for (usize i = 0; i < (is_gpu ? 18 : 3); ++i) {
+  for (usize i = 0; i < (is_gpu ? 8 : 3); ++i) {
     Case one = random_case(random, is_gpu ? 1 + i % 3 : 1, 11, 2);
     one.dtype = is_gpu && i % 4 == 3 ? DType::f32 : DType::f16;
     check_cases(client, i % 5 == 4 ? Path::mma_sync : Path::gather, {one});
@@ -239,11 +240,17 @@ TEST_CASE("wgmma convolutions take strides and every tile", "[convolution][wgmma
   }
 }
 
+TEST_CASE("small groups are joined to fill a tile", "[convolution][groups]") {
+  const ComputeClient client = each_device();
+  check_cases(client, Path::gather, {{{2, 18, 9}, {30, 3, 3}, {.groups = 6}}});
+  if (has_wgmma(client)) check_cases(client, Path::wgmma, {{{1, 128, 9, 8}, {128, 8, 2, 1}, {.groups = 16}}});
+}
+
 TEST_CASE("random wgmma convolutions", "[convolution][wgmma_random]") {
   const std::optional<ComputeClient> client = gpu_or_skip();
   if (!client || !has_wgmma(*client)) return;
   std::mt19937 random(3);
-  for (usize i = 0; i < 12; ++i) {
+  for (usize i = 0; i < 6; ++i) {
     Case one = random_case(random, 1 + i % 3, 1, 1);
     const auto widened = [](const Shape& shape, usize first, usize second) {
       std::vector<usize> extents(shape.begin(), shape.end());

@@ -14,9 +14,9 @@ using namespace direct;
 /// A unit holds at most so many weights, or sums of their gradient.
 constexpr u32 max_held = 72;
 
-/// `x` and `sums` have one last axis for all groups. Up to `filter_units` lie side by side along it.
+/// `x` and `sums` have one last axis for all groups.
 Plan choose_plan(const Problem& problem, const Phase& phase, const DeviceTensor& x, const DeviceTensor& sums,
-                 bool has_terms, u32 filter_units) {
+                 bool has_terms) {
   const Axis& first = phase[0];
   u32 taps = has_terms ? static_cast<u32>(std::min<usize>(first.taps.count, max_held / 2)) : 1;
   while (first.taps.count % taps != 0) --taps;
@@ -26,22 +26,18 @@ Plan choose_plan(const Problem& problem, const Phase& phase, const DeviceTensor&
   const bool is_depthwise = problem.channels() == 1 && problem.filters() == 1 && is_innermost(x, x.rank() - 1);
   u32 lanes = has_filters_last && (is_depthwise || !has_terms) ? chunk_lanes(x.dtype()) : 1;
   while (filters % lanes != 0 || lanes * taps > max_held) lanes /= 2;
-  if (!has_filters_last) filter_units = 1;
-  while (divide_up(filters / lanes, filter_units) * filter_units * 7 > filters / lanes * 8) filter_units /= 2;
 
   // In one dimension with the channels first, long runs would keep a plane's loads apart.
   const usize run = lanes > 2 || (problem.rank() == 1 && !has_filters_last) || first.targets.count <= 4 ? 4 : 8;
   return {.dtype = x.dtype(),
           .rank = static_cast<u8>(problem.rank()),
           .lanes = static_cast<u8>(lanes),
-          .filter_units = static_cast<u8>(filter_units),
+          .filter_units = 1,
           .run = problem.choose("height", problem.wanted.height, {1, 2, 4, 7, 8, 16}, run),
           .taps = taps,
           .stride = taps > 1 ? static_cast<u32>(first.stride) : 0,
           .dilation = taps > 1 ? static_cast<i32>(first.dilation) : 0};
 }
-
-DeviceTensor merge_groups(const DeviceTensor& tensor) { return merge_axes(tensor, tensor.rank() - 2, 2); }
 
 }  // namespace
 
@@ -49,18 +45,22 @@ void convolve_directly(const Problem& problem, const Phase& phase, const Finish&
   const bool has_terms = count_taps(phase) * problem.channels() != 0;
   const DeviceTensor x = has_terms ? merge_groups(problem.x) : problem.x.select(-2, 0);
   const DeviceTensor& out = finish.outputs[0];
-  const Plan plan = choose_plan(problem, phase, x, out, has_terms, 16);
+  const Plan plan = choose_plan(problem, phase, x, out, has_terms);
   DeviceTensor weight = move_axis(move_axis(has_terms ? problem.weight_of(phase) : problem.weight, 1, -1), 0, -1);
   if (has_terms && plan.lanes > 1) weight = aligned(problem.client, weight);
 
   const Sides sides{plan.run, 1, 1};
-  const usize across = divide_up(out.shape()[2], usize{plan.lanes} * plan.filter_units);
-  const usize down = divide_up(count_boxes(problem, phase, sides), units / plan.filter_units);
+  const usize slots = out.shape()[2] / plan.lanes;
+  const usize across = is_innermost(out, 2) ? divide_up(slots, plane_size) : slots;
+  const usize filter_units = divide_up(slots, across);
+  const usize down = divide_up(count_boxes(problem, phase, sides), units / filter_units);
   Launch(problem, "dnn.convolution_direct", plan, {x, weight}, &finish)
       .geometry(phase, sides)
       .divisor(problem.filters())
       .number(has_terms ? problem.channels() : 0)
       .divisor(across)
+      .divisor(filter_units)
+      .number(units / filter_units)
       .run(down * across, {.max_units = units},
            [&](Parameters& parameters) { trace_convolution(parameters, plan, finish); });
 }
@@ -68,9 +68,12 @@ void convolve_directly(const Problem& problem, const Phase& phase, const Finish&
 DeviceTensor weight_parts_directly(const Problem& problem, const Phase& phase, const DeviceTensor& given) {
   const DeviceTensor x = merge_groups(problem.x);
   const DeviceTensor sums = merge_groups(given);
-  const Plan plan = choose_plan(problem, phase, x, sums, true, 8);
+  Plan plan = choose_plan(problem, phase, x, sums, true);
+  const usize slots = sums.shape()[-1] / plan.lanes;
+  if (is_innermost(sums, sums.rank() - 1)) plan.filter_units = 8;
+  while (divide_up(slots, plan.filter_units) * plan.filter_units * 7 > slots * 8) plan.filter_units /= 2;
   const Sides sides{plan.run, 1, 1};
-  const usize across = divide_up(sums.shape()[-1], usize{plan.lanes} * plan.filter_units);
+  const usize across = divide_up(slots, plan.filter_units);
   const usize tap_blocks = count_taps(phase) / plan.taps;
   const usize planes = tap_blocks * problem.channels() * across;
 

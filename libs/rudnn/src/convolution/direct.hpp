@@ -14,7 +14,8 @@ struct Plan {
   DType dtype;
   u8 rank;
   u8 lanes;         ///< The filters of a unit. With several, each has one channel of its own, or there are no terms.
-  u8 filter_units;  ///< Neighbouring units that differ in their filters, and not in their positions.
+  u8 filter_units;  ///< For a weight's gradient, the lanes of a plane that differ in their filters and not their
+                    ///< positions.
   u32 run;
   u32 taps;  ///< Those along the first axis that are unrolled.
 

@@ -122,15 +122,17 @@ void convolution_in(Parameters& parameters, const Plan& plan, const Finish& fini
   const Divisor filters(parameters, "filters");
   const Val<u32> channels = parameters.value<u32>("channels");
   const Divisor across(parameters, "across");
+  const Divisor filter_units(parameters, "filter_units");
+  const Val<u32> group_runs = parameters.value<u32>("group_runs");
   const AnyView& out = output.views()[0];
 
   const std::array block = across.divide(cast<u32>(GROUP_POS));
-  const Val<u32> filter = (block[1] * plan.filter_units + UNIT_POS % plan.filter_units) * plan.lanes;
-  const Point position =
-      first_of_run(plan, geometry, block[0] * (units / plan.filter_units) + UNIT_POS / plan.filter_units);
+  const std::array unit = filter_units.divide(UNIT_POS);
+  const Val<u32> filter = (block[1] * filter_units.value + unit[1]) * plan.lanes;
+  const Point position = first_of_run(plan, geometry, block[0] * group_runs + unit[0]);
   const std::array place = place_filter(plan, filters, filter);
   follow_previous_launch();
-  if_((position.outer >= out.shape(0)) | (filter >= out.shape(2)), [] { return_(); });
+  if_((unit[0] >= group_runs) | (position.outer >= out.shape(0)) | (filter >= out.shape(2)), [] { return_(); });
 
   std::vector<Var<Sum>> sums(usize{plan.run} * plan.lanes);
   std::vector<Val<u32>> tap;

@@ -15,25 +15,41 @@ using namespace gather;
 constexpr u32 resident_groups = 2;
 constexpr usize workspace_bytes = usize{32} << 20;
 
-Plan choose_plan(const Problem& problem, u32 least_columns) {
+/// `down` tiles lie below each other, in all groups together.
+u32 choose_columns(const Problem& problem, usize down, u32 least) {
   const usize filters = problem.filters();
-  const u32 usual = filters <= 32 ? 32 : (filters <= 64 || (filters > 128 && filters <= 192) ? 64 : 128);
-  const u32 columns = std::max(problem.choose("filters", problem.wanted.filters, {32, 64, 128}, usual), least_columns);
-  const bool is_plain = problem.path == ConvolutionPath::mma_sync;
+  const auto cost = [&](usize columns) {
+    const usize tiles = down * divide_up(filters, columns);
+    const usize multiprocessors = problem.device().multiprocessors;
+    // Fewer tiles are split. A narrow one gathers as much as a wide one, which costs more beside the tensor cores.
+    return (tiles < multiprocessors ? tiles : divide_up(tiles, multiprocessors) * multiprocessors) *
+           (columns + (problem.x.dtype() == DType::f32 ? 24 : 96));
+  };
+  u32 best = 128;
+  for (const u32 columns : {64U, 32U}) {
+    if (cost(columns) < cost(best)) best = columns;
+  }
+  return std::max(problem.choose("filters", problem.wanted.filters, {32, 64, 128}, best), least);
+}
+
+Plan choose_plan(const Problem& problem, u32 columns) {
+  const DeviceInfo& device = problem.device();
   const DType dtype = problem.x.dtype();
-  const bool has_wgmma = problem.device().target.has(Feature::wgmma) && !is_plain && dtype != DType::f32;
+  const usize stage_bytes = usize{rows + columns} * (depth_bytes + (dtype == DType::f32 ? chunk_bytes : 0));
+  // The device keeps a kilobyte for each group.
+  const usize stages = std::clamp<usize>((device.max_shared_bytes / resident_groups - 1024) / stage_bytes, 2, 4);
   return {.dtype = dtype,
-          .is_plain = is_plain,
-          .halves_columns = !has_wgmma && columns == 128,
+          .rank = static_cast<u8>(problem.rank()),
+          .has_wgmma =
+              device.target.has(Feature::wgmma) && problem.path != ConvolutionPath::mma_sync && dtype != DType::f32,
           .neighbours = 1,
-          .rank = static_cast<u32>(problem.rank()),
           .columns = columns,
-          .stages = problem.choose("stages", problem.wanted.stages, {2, 3, 4}, columns == 128 ? 3 : 4)};
+          .stages = problem.choose("stages", problem.wanted.stages, {2, 3, 4}, stages)};
 }
 
 KernelOptions kernel_options(const Plan& plan) {
   KernelOptions options{.max_units = units, .min_groups = resident_groups};
-  if (plan.is_plain) options.without = {Feature::wgmma};
+  if (!plan.has_wgmma) options.without = {Feature::wgmma};
   return options;
 }
 
@@ -47,10 +63,10 @@ Split choose_split(const Problem& problem, usize steps, usize tiles, usize part_
 }  // namespace
 
 void convolve_by_gathering(const Problem& problem, const Phase& phase, const Finish& finish) {
-  Plan plan = choose_plan(problem, 32);
+  const usize down = divide_up(problem.batch() * count_targets(phase), rows);
+  Plan plan = choose_plan(problem, choose_columns(problem, down * problem.groups(), 32));
   const usize chunks = problem.channels() / chunk_lanes(plan.dtype);
   const usize steps = divide_up(count_taps(phase) * chunks, depth_bytes / chunk_bytes);
-  const usize down = divide_up(problem.batch() * count_targets(phase), rows);
   const usize across = divide_up(problem.filters(), plan.columns);
   const usize tiles = down * across * problem.groups();
 
@@ -63,7 +79,7 @@ void convolve_by_gathering(const Problem& problem, const Phase& phase, const Fin
   if (split.parts > 1)
     parts.outputs = {problem.client.empty_tensor({split.parts * shape[0], shape[1], shape[2]}, DType::f32)};
   const Finish& written = split.parts > 1 ? parts : finish;
-  if (const DeviceTensor& out = written.outputs[0]; out.strides()[2] == 1)
+  if (const DeviceTensor& out = written.outputs[0]; out.strides()[2] == 1 && plan.dtype != DType::f32)
     plan.neighbours = static_cast<u8>(std::gcd(problem.filters(), size_of(out.dtype()) < 4 ? 4 : 2));
 
   Launch(problem, "dnn.convolution_gather", plan, {problem.x, problem.weight_of(phase)}, &written)
@@ -80,18 +96,18 @@ void convolve_by_gathering(const Problem& problem, const Phase& phase, const Fin
 }
 
 DeviceTensor weight_parts_by_gathering(const Problem& problem, const Phase& phase, const DeviceTensor& given) {
-  const auto depth = static_cast<u32>(depth_bytes / size_of(problem.x.dtype()));
-  const Plan plan = choose_plan(problem, depth);
   const usize terms = count_taps(phase) * problem.channels();
-  const usize steps = divide_up(problem.batch() * count_targets(phase), depth);
   const usize down = divide_up(terms, rows);
+  const Plan plan = choose_plan(problem, choose_columns(problem, down * problem.groups(), 64));
+  const usize steps = divide_up(problem.batch() * count_targets(phase), depth_bytes / size_of(plan.dtype));
   const usize across = divide_up(problem.filters(), plan.columns);
   const usize tiles = down * across * problem.groups();
   const Split split = choose_split(problem, steps, tiles, problem.groups() * problem.filters() * terms * sizeof(f32));
   const DeviceTensor parts =
       problem.client.empty_tensor({split.parts, problem.groups(), problem.filters(), terms}, DType::f32);
 
-  Launch(problem, "dnn.convolution_weight_gather", plan, {problem.x, given, parts.transpose()})
+  const Finish written{{merge_axes(parts, 0, 2).transpose()}};
+  Launch(problem, "dnn.convolution_weight_gather", plan, {problem.x, given}, &written)
       .geometry(phase)
       .divisor(problem.channels() / chunk_lanes(plan.dtype))
       .divisor(across)
@@ -100,7 +116,7 @@ DeviceTensor weight_parts_by_gathering(const Problem& problem, const Phase& phas
       .number(steps)
       .number(split.length)
       .run(tiles * split.parts, kernel_options(plan),
-           [&](Parameters& parameters) { trace_weight_parts(parameters, plan); });
+           [&](Parameters& parameters) { trace_weight_parts(parameters, plan, written); });
 
   Shape taps;
   for (const Axis& axis : phase) taps.push_back(axis.taps.count);

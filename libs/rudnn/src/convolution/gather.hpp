@@ -18,16 +18,15 @@ inline constexpr u32 depth_bytes = 128;
 /// All that decides a kernel's code.
 struct Plan {
   DType dtype;
-  bool is_plain;        ///< It does without what came after sm_80.
-  bool halves_columns;  ///< The teams have half of the columns each, and not half of the rows.
-  u8 neighbours;        ///< Filters that a unit stores together. Every group's first is a multiple of this.
-  u32 rank;
+  u8 rank;
+  bool has_wgmma;
+  u8 neighbours;  ///< Filters that a unit stores together. Every group's first is a multiple of this.
   u32 columns;
   u32 stages;
 };
 
 void trace_convolution(Parameters& parameters, const Plan& plan, const Finish& finish);
-void trace_weight_parts(Parameters& parameters, const Plan& plan);
+void trace_weight_parts(Parameters& parameters, const Plan& plan, const Finish& parts);
 
 }  // namespace ruda::dnn::conv::gather
 #pragma GCC visibility pop

@@ -21,6 +21,9 @@ DeviceTensor split_axis(const DeviceTensor& tensor, int axis, const Shape& exten
 bool can_merge_axes(const DeviceTensor& tensor, usize first, usize count);
 DeviceTensor merge_axes(const DeviceTensor& tensor, usize first, usize count);
 
+/// `[..., groups, channels]` with one last axis.
+inline DeviceTensor merge_groups(const DeviceTensor& images) { return merge_axes(images, images.rank() - 2, 2); }
+
 /// Whether `axis` has shorter steps than every other axis but the first that has several elements.
 bool is_innermost(const DeviceTensor& tensor, usize axis);
 

@@ -6,6 +6,7 @@
 #include <ruda/ruprim/copy.hpp>
 #include <ruda/ruprim/reduce.hpp>
 
+#include "convolution/groups.hpp"
 #include "convolution/layout.hpp"
 
 namespace ruda::dnn::conv {
@@ -52,6 +53,21 @@ Detours flatten(const Problem& problem, Finish& finish) {
   return detours;
 }
 
+void sum_weight_parts(Problem problem, const Phase& phase, DeviceTensor given) {
+  problem.path = choose_path(problem, why_no_weight_parts_by_wgmma(problem, phase), true);
+  if (problem.batch() == 0) return prim::fill(problem.client, problem.weight, 0);
+  if (problem.path != Path::direct) {
+    problem.x = aligned(problem.client, problem.x);
+    given = aligned(problem.client, given);
+  }
+  const auto find_parts = problem.path == Path::direct  ? weight_parts_directly
+                          : problem.path == Path::wgmma ? weight_parts_by_wgmma
+                                                        : weight_parts_by_gathering;
+  // Atomics would spare this step, but round differently on each run.
+  const DeviceTensor parts = find_parts(problem, phase, given).slice(-1, 0, problem.weight.shape()[-1]);
+  prim::reduce_into(problem.client, prim::Reduction::sum, {parts}, 0, {problem.weight});
+}
+
 }  // namespace
 
 DeviceTensor Problem::weight_of(const Phase& phase) const {
@@ -83,7 +99,14 @@ usize count_taps(const Phase& phase) {
 }
 
 void convolve(Problem problem, const std::vector<Phase>& phases, Finish finish) {
-  const usize sums = problem.batch() * count_targets(phases[0]) * problem.filters();
+  if (const usize count = groups_to_join(problem); count > 1) {
+    const JoinedWeight joined(problem, count);
+    prim::fill(problem.client, joined.whole, 0);
+    prim::copy(problem.client, joined.original, joined.blocks);
+    problem.x = join_groups(problem.x, count);
+    problem.weight = joined.whole;
+  }
+  const usize sums = problem.batch() * problem.groups() * count_targets(phases[0]) * problem.filters();
   const usize terms = count_taps(phases[0]) * problem.channels();
   // Few long sums are better split, which only gathering does.
   const bool fills_device = phases.size() > 1 || terms < 2048 || sums >= usize{2048} * problem.device().multiprocessors;
@@ -91,7 +114,7 @@ void convolve(Problem problem, const std::vector<Phase>& phases, Finish finish) 
   if (problem.path != Path::direct) {
     problem.x = aligned(problem.client, problem.x);
     // The copy engine and wgmma take a weight either way round, so the data gradient needs no copy of it.
-    if (problem.path != Path::wgmma || !is_aligned(problem.weight.transpose(1, -1)))
+    if (problem.path != Path::wgmma || problem.groups() > 1 || !is_aligned(problem.weight.transpose(1, -1)))
       problem.weight = aligned(problem.client, problem.weight);
   }
   const Detours detours = flatten(problem, finish);
@@ -104,19 +127,14 @@ void convolve(Problem problem, const std::vector<Phase>& phases, Finish finish) 
   for (const auto& [out, written] : detours) prim::copy(problem.client, written, out);
 }
 
-void find_weight_gradient(Problem problem, const Phase& phase, DeviceTensor given) {
-  problem.path = choose_path(problem, why_no_weight_parts_by_wgmma(problem, phase), true);
-  if (problem.batch() == 0) return prim::fill(problem.client, problem.weight, 0);
-  if (problem.path != Path::direct) {
-    problem.x = aligned(problem.client, problem.x);
-    given = aligned(problem.client, given);
-  }
-  const auto find_parts = problem.path == Path::direct  ? weight_parts_directly
-                          : problem.path == Path::wgmma ? weight_parts_by_wgmma
-                                                        : weight_parts_by_gathering;
-  // Atomics would spare this step, but round differently on each run.
-  const DeviceTensor parts = find_parts(problem, phase, given).slice(-1, 0, problem.weight.shape()[-1]);
-  prim::reduce_into(problem.client, prim::Reduction::sum, {parts}, 0, {problem.weight});
+void find_weight_gradient(Problem problem, const Phase& phase, const DeviceTensor& given) {
+  const usize count = groups_to_join(problem);
+  if (count == 1) return sum_weight_parts(problem, phase, given);
+  const JoinedWeight joined(problem, count);
+  problem.x = join_groups(problem.x, count);
+  problem.weight = joined.whole;
+  sum_weight_parts(problem, phase, join_groups(given, count));
+  prim::copy(problem.client, joined.blocks, joined.original);
 }
 
 }  // namespace ruda::dnn::conv

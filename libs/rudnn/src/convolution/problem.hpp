@@ -64,7 +64,7 @@ usize count_taps(const Phase& phase);
 void convolve(Problem problem, const std::vector<Phase>& phases, Finish finish);
 
 /// Writes `problem.weight`. `given` is the output's gradient, `[batch, spatial..., groups, filters]`.
-void find_weight_gradient(Problem problem, const Phase& phase, DeviceTensor given);
+void find_weight_gradient(Problem problem, const Phase& phase, const DeviceTensor& given);
 
 // The paths. The tensors of `finish` are `[batch, pixels, groups * filters]`, and nothing is empty. But for the direct
 // path, the factors are as `aligned` leaves them. A weight's gradient comes in parts that are yet to be added, each in

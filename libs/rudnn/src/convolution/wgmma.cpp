@@ -5,6 +5,7 @@
 
 #include <ruda/dsl/target.hpp>
 #include <ruda/dsl/tile/pipeline.hpp>
+#include <ruda/ruprim/copy.hpp>
 
 #include "convolution/layout.hpp"
 
@@ -17,6 +18,7 @@ using namespace by_wgmma;
 constexpr usize shared_rows = usize{226} * 1024 / row_bytes;
 constexpr u32 max_patch_pixels = 384;
 constexpr usize max_views = 8;
+constexpr usize max_across_staying = 8;
 
 // By what an H100 measures, a multiprocessor takes 32 cycles for 1024 sums over a block of channels. Loading a row
 // takes about so many, which is less for the rows that all want at once.
@@ -26,7 +28,8 @@ constexpr f64 weight_cycles = 2;
 std::string_view why_not_at_all(const Problem& problem) {
   if (!problem.device().target.has(Feature::wgmma)) return "it needs sm_90a";
   if (size_of(problem.x.dtype()) != 2) return "it takes f16 and bf16";
-  return problem.groups() != 1 ? "it takes no groups" : "";
+  const bool has_whole_blocks = problem.channels() % block == 0 && problem.filters() % block == 0;
+  return problem.groups() == 1 || has_whole_blocks ? "" : "its groups have multiples of 64 channels and filters";
 }
 
 /// Calls `use` with each box of that height and that many pixels at each, whose other sides are powers of two. Wide
@@ -69,13 +72,17 @@ bool reads_pixels(const Finish& finish) {
   });
 }
 
+usize count_across(const Problem& problem, u32 filters) {
+  return problem.groups() * divide_up(problem.filters(), filters);
+}
+
 usize count_patches(const Problem& problem, const Phase& phase, const Box& box) {
   return count_taps(phase) / box.taps * divide_up(problem.channels(), block);
 }
 
 f64 cycles(const Problem& problem, const Phase& phase, const Plan& plan) {
   const Box& box = plan.box;
-  const usize tiles = count_boxes(problem, phase, box.sides, box.images) * divide_up(problem.filters(), plan.filters);
+  const usize tiles = count_boxes(problem, phase, box.sides, box.images) * count_across(problem, plan.filters);
   const f64 area = box.pixels() * plan.filters;
   // An instruction with only 64 columns waits for shared memory.
   const f64 product = area / 32 * ((plan.has_filter_rows ? box.pixels() : plan.filters) == block ? 1.5 : 1) + 30;
@@ -93,6 +100,7 @@ void choose_tile(const Problem& problem, const Phase& phase, const Finish& finis
   f64 least = std::numeric_limits<f64>::infinity();
   for (const auto& [pixels, filters] : {std::pair{128U, 128U}, {256U, 64U}, {128U, 64U}, {64U, 128U}, {64U, 64U}}) {
     if ((wanted.pixels != 0 && pixels != wanted.pixels) || (wanted.filters != 0 && filters != wanted.filters)) continue;
+    if (problem.groups() > 1 && problem.filters() % filters != 0) continue;
     Plan plan = best;
     plan.filters = filters;
     plan.has_filter_rows = may_swap && pixels > filters;
@@ -118,8 +126,9 @@ void choose_stages(const Problem& problem, const Phase& phase, const Finish& fin
   const usize patch = plan.box.patch_pixels();
   const usize weights = count_patches(problem, phase, plan.box) * plan.box.taps;
 
-  // A weight that has a stage for each of its tiles is loaded only once.
-  const bool stays = problem.filters() <= plan.filters && weights >= 2 && weights * plan.filters + 3 * patch <= room;
+  // If a group keeps to the same filters, and has a stage for each tile of their weight, it loads that only once.
+  const bool stays = count_across(problem, plan.filters) <= max_across_staying && weights >= 2 &&
+                     weights * plan.filters + 3 * patch <= room;
   usize patches =
       stays ? (room - weights * plan.filters) / patch : divide_up(room, patch + usize{plan.box.taps} * plan.filters);
   patches = std::clamp<usize>(patches, 2, 8);
@@ -202,7 +211,9 @@ std::string_view why_not_wgmma(const Problem& problem, const Phase& phase, const
 }
 
 void convolve_by_wgmma(const Problem& problem, const Phase& phase, const Finish& finish) {
-  const DeviceTensor weight = move_axis(problem.weight_of(phase).select(0, 0), 0, -2);
+  const DeviceTensor taps = problem.weight_of(phase);
+  const DeviceTensor weight =
+      move_axis(merge_axes(can_merge_axes(taps, 0, 2) ? taps : prim::contiguous(problem.client, taps), 0, 2), 0, -2);
   Plan plan{};
   plan.dtype = weight.dtype();
   plan.rank = static_cast<u8>(problem.rank());
@@ -214,20 +225,27 @@ void convolve_by_wgmma(const Problem& problem, const Phase& phase, const Finish&
   choose_stages(problem, phase, finish, plan);
 
   std::vector<DeviceTensor> tensors{plan.has_filters_last ? weight.transpose() : weight};
-  for (const DeviceTensor& view : views_by_remainder(problem.x.select(-2, 0), phase))
+  for (const DeviceTensor& view : views_by_remainder(merge_groups(problem.x), phase))
     tensors.push_back(in_box_order(view));
   for (const DeviceTensor& out : finish.outputs) tensors.push_back(in_box_order(targets_of(out, phase)));
   Phase blocked = phase;
   blocked[0].taps.count /= plan.box.taps;
-  const usize across = divide_up(problem.filters(), plan.filters);
+  const usize across = count_across(problem, plan.filters);
   const usize tiles = divide_up(count_boxes(problem, phase, plan.box.sides, plan.box.images), plan.cluster) * across;
   if (tiles >= max_count) refuse(problem.op, format("it has {} tiles, and at most 2^30 fit", tiles));
-  const usize clusters = std::clamp<usize>(problem.device().multiprocessors / plan.cluster, 1, tiles);
+  const usize steps = count_patches(problem, phase, plan.box);
+  usize clusters = std::clamp<usize>(problem.device().multiprocessors / plan.cluster, 1, tiles);
+  const bool weight_stays =
+      steps * plan.box.taps == plan.weight_stages && across <= std::min(clusters, max_across_staying);
+  if (weight_stays) clusters -= clusters % across;
   Launch(problem, "dnn.convolution_wgmma", plan, std::move(tensors), &finish)
       .geometry(blocked, plan.box.sides)
       .divisor(across)
+      .divisor(across / problem.groups())
+      .number(problem.channels())
       .number(tiles)
-      .number(count_patches(problem, phase, plan.box))
+      .number(steps)
+      .number(weight_stays ? 1 : 0)
       .run(clusters * plan.cluster, {.max_units = Pipeline::units(2), .cluster = plan.cluster},
            [&](Parameters& parameters) { trace_convolution(parameters, plan, finish); });
 }
@@ -244,28 +262,29 @@ DeviceTensor weight_parts_by_wgmma(const Problem& problem, const Phase& phase, c
   const std::optional<WeightPlan> chosen = choose_weight_plan(problem, phase);
   if (!chosen) refuse_tiling(problem);
   const WeightPlan& plan = *chosen;
-  const usize down = divide_up(problem.filters(), block);
+  const usize down = count_across(problem, block);
   const usize across = divide_up(count_patches(problem, phase, plan.box), plan.teams);
   const usize boxes = count_boxes(problem, phase, plan.box.sides, plan.box.images);
   const usize usual = std::min(problem.device().multiprocessors / (down * across), boxes / 4);
   const Split split(boxes, problem.wanted.splits != 0 ? problem.wanted.splits : usual);
 
-  Shape shape{split.parts, problem.filters()};
+  Shape shape{split.parts, problem.groups() * problem.filters()};
   for (const Axis& axis : phase) shape.push_back(axis.taps.count);
   shape.push_back(problem.channels());
   const DeviceTensor parts = problem.client.empty_tensor(shape, DType::f32);
   Phase blocked = phase;
   blocked[0].taps.count = 1;
   Launch(problem, "dnn.convolution_weight_wgmma", plan,
-         {in_box_order(problem.x.select(-2, 0)), in_box_order(given.select(-2, 0)), move_axis(parts, 1, -2)})
+         {in_box_order(merge_groups(problem.x)), in_box_order(merge_groups(given)), move_axis(parts, 1, -2)})
       .geometry(blocked, plan.box.sides)
       .divisor(across)
       .divisor(down)
+      .divisor(down / problem.groups())
       .number(boxes)
       .number(split.length)
       .run(down * across * split.parts, {.max_units = Pipeline::units(plan.teams)},
            [&](Parameters& parameters) { trace_weight_parts(parameters, plan); });
-  return split_axis(parts, 1, {1, problem.filters()});
+  return split_axis(parts, 1, {problem.groups(), problem.filters()});
 }
 
 }  // namespace ruda::dnn::conv

@@ -47,6 +47,7 @@ Point patch_of(const Box& box, const Geometry& geometry, const Point& first, std
 struct Tile {
   Point first;
   Val<u32> filter;
+  Val<u32> channel;  ///< The first of the filters' group.
 };
 
 /// Finishes a team's sums, and stores them a part at a time.
@@ -199,8 +200,11 @@ void convolution_with(Parameters& parameters, const Plan& plan, const Finish& fi
   const Finisher output(parameters, finish);
   const Geometry geometry(parameters, plan.rank);
   const Divisor across(parameters, "across");
+  const Divisor group_tiles(parameters, "group_tiles");
+  const Val<u32> channels = parameters.value<u32>("channels");
   const Val<u32> tiles = parameters.value<u32>("tiles");
   const Val<u32> steps = parameters.value<u32>("steps");
+  const Val<u32> weight_stays = parameters.value<u32>("weight_stays");
 
   const Box& box = plan.box;
   const Factors<T> factors(plan, weight, sources);
@@ -212,7 +216,8 @@ void convolution_with(Parameters& parameters, const Plan& plan, const Finish& fi
   const auto for_each_tile = [&](const std::function<void(const Tile&)>& body) {
     for_(cast<u32>(CLUSTER_POS), tiles, cast<u32>(CLUSTER_COUNT), [&](const Val<u32>& index) {
       const auto [below, right] = across.divide(index);
-      body({first_of_box(box, geometry, below * plan.cluster + GROUP_POS_CLUSTER), right * plan.filters});
+      body({first_of_box(box, geometry, below * plan.cluster + GROUP_POS_CLUSTER), right * plan.filters,
+            group_tiles.divide(right)[0] * channels});
     });
   };
 
@@ -222,7 +227,7 @@ void convolution_with(Parameters& parameters, const Plan& plan, const Finish& fi
       const Point tap = geometry.tap(step);
       const Val<u32> channel = tap.outer * block;
       patches.produce([&](const ProducerStage& stage) {
-        factors.load_patch(stage, patch_of(box, geometry, tile.first, tap.at), channel);
+        factors.load_patch(stage, patch_of(box, geometry, tile.first, tap.at), tile.channel + channel);
       });
       for (u32 further = 0; further < box.taps; ++further) {
         weights.produce([&](const ProducerStage& stage) {
@@ -230,7 +235,7 @@ void convolution_with(Parameters& parameters, const Plan& plan, const Finish& fi
         });
       }
     });
-    loads_weights = (across.value != 1) | (steps * box.taps != plan.weight_stages);
+    loads_weights = weight_stays == 0;
   };
 
   // Each product starts before the last has ended, so the stages of that one are freed late.
@@ -287,6 +292,7 @@ void weight_parts_with(Parameters& parameters, const WeightPlan& plan) {
   const Geometry geometry(parameters, plan.rank);
   const Divisor across(parameters, "across");
   const Divisor down(parameters, "down");
+  const Divisor group_tiles(parameters, "group_tiles");
   const Val<u32> boxes = parameters.value<u32>("boxes");
   const Val<u32> part_boxes = parameters.value<u32>("part_boxes");
 
@@ -295,6 +301,7 @@ void weight_parts_with(Parameters& parameters, const WeightPlan& plan) {
   const std::array row = down.divide(column[0]);
   const Val<u32> part = row[0];
   const Val<u32> filter = row[1] * block;
+  const Val<u32> channel = group_tiles.divide(row[1])[0] * cast<u32>(parts.shape(plan.rank + 2));
   const auto tap_of = [&](const Val<u32>& team) { return geometry.tap(column[1] * plan.teams + team); };
   const Val<u32> end = min((part + 1) * part_boxes, boxes);
   const SharedTiles<T> gradients(plan.stages, box.pixels(), block);
@@ -310,7 +317,7 @@ void weight_parts_with(Parameters& parameters, const WeightPlan& plan) {
         for (u32 team = 0; team < plan.teams; ++team) {
           const Point tap = tap_of(team);
           stage.load_box(patches[stage * plan.teams + team], x,
-                         corner_of(patch_of(box, geometry, first, tap.at), tap.outer * block),
+                         corner_of(patch_of(box, geometry, first, tap.at), channel + tap.outer * block),
                          view_sides(box, plan.rank, box.patch_height()));
         }
       });
