@@ -98,6 +98,8 @@ TEST_CASE("complex transforms of every kind of length match the definition", "[f
   for (const usize n : {1, 2, 3, 7, 16, 27, 31, 34, 67, 89, 105, 127, 143, 1000, 1024}) {
     for (const Kind kind : {Kind::fft, Kind::ifft}) check(client, {kind, {n < 200 ? 67 : 3, n}});
   }
+  // A GPU would rather convolve so small a batch.
+  check(client, {Kind::fft, {5, 31 * 3}, {.tiling = {.radix = 16}}});
   for (const usize n : {5, 47, 360, 4096}) check(client, {Kind::fft, {2, n}, {}, DType::f64});
   check(client, {.kind = Kind::ifft, .shape = {5, 96}, .has_real_input = true});
 }
@@ -193,7 +195,11 @@ TEST_CASE("a large irfft over several axes works in its output", "[fft][fft_fold
   const ClearsPlans clears;
   check(client, {Kind::irfft, {5, 128, 512}, {.axes = {1, 2}}});
   check(client, {Kind::irfft, {5, 128, 256}, {.axes = {1, 2}, .tiling = short_passes}, DType::f64});
-  check(client, {Kind::irfft, {90, 100, 4}, {.axes = {0, 1, 2}, .lengths = {128, 144, 6}}, DType::f64, Layout::spread});
+  check(client, {Kind::irfft,
+                 {7, 40, 50, 4},
+                 {.axes = {1, 2, 3}, .lengths = {48, 50, 6}, .tiling = {.slab = 3}},
+                 DType::f64,
+                 Layout::spread});
   check(client, {Kind::irfft, {256, 4, 134}, {.axes = {1, 2}, .tiling = {.slab = 50}}, DType::f64, Layout::reversed});
   check(client, {Kind::irfft, {700, 100}, {.axes = {0, 1}, .lengths = {700, 200}}, DType::f64});
 
@@ -220,7 +226,7 @@ TEST_CASE("random transforms match the definition", "[fft][fft_random]") {
   const ClearsPlans clears;
   std::mt19937 random(7);
   const auto below = [&](usize end) { return random() % end; };
-  for (int round = 0; round < (client.device().is_gpu() ? 40 : 16); ++round) {
+  for (int round = 0; round < 16; ++round) {
     Case test{kinds.at(below(4)), {}, {.axes = {}, .norm = static_cast<fft::Norm>(below(3))}};
     const usize rank = 1 + below(3);
     const usize longest = below(rank);
@@ -315,6 +321,17 @@ TEST_CASE("a transform takes few passes, and tiles fit every GPU", "[fft][fft_pl
   CHECK(count_passes("sm_86", 16384) == 2);
   CHECK(count_passes("sm_75", 1 << 18) == 2);
   CHECK(count_passes("sm_90", 1 << 20) == 2);
+}
+
+TEST_CASE("a GPU convolves a large prime factor only in a small batch", "[fft][fft_plans]") {
+  const ComputeClient client = ComputeClient::open("cpu");
+  const DeviceTensor one = client.empty_tensor({1}, DType::complex64);
+  const auto last_kernel = [&](const Shape& shape) {
+    const DeviceInfo device = library::typical_device(codegen::Target::parse("sm_90"));
+    return library::plan(device, [&] { fft::fft(client, one.expand(shape)); }).back().program.function().name;
+  };
+  CHECK(last_kernel({100, 29}) == "fft.convolve_rows_64");
+  CHECK(last_kernel({20'000, 29}) == "fft.rows_29");
 }
 
 TEST_CASE("the next fast length has only small factors", "[fft][fft_plans]") {

@@ -13,6 +13,8 @@ using Steps = std::span<const AxisTransform>;
 /// Up to here, scratch costs less than the further launches that would save it.
 constexpr usize small_scratch_bytes = usize{1} << 20;
 
+constexpr usize cached_bytes = usize{18} << 20;
+
 /// The first step fills as much of `out` as `in` covers along the other axes, and later ones extend that in place.
 /// Returns what has been filled, or with no steps `in`.
 DeviceTensor run_steps(Launcher& launcher, DeviceTensor in, const DeviceTensor& out, Steps steps) {
@@ -67,12 +69,25 @@ void to_reals(Launcher& launcher, const DeviceTensor& in, const DeviceTensor& ou
   const Steps complex_steps = steps.first(steps.size() - 1);
   const AxisTransform& real_step = steps.back();
   const Shape shape = with_extent(out.shape(), real_step.axis, in.shape()[real_step.axis]);
-  const std::optional<DeviceTensor> pairs = as_pairs(out, real_step.axis);
-  if (pairs && real_step.length >= 6 && shape.element_count() * size_of(in.dtype()) > small_scratch_bytes)
-    return through_output(launcher, in, out, *pairs, complex_steps, real_step);
-
   AxisSet axes;
-  for (const AxisTransform& step : steps) axes.set(step.axis);
+  usize item = 1;
+  for (const AxisTransform& step : steps) {
+    axes.set(step.axis);
+    item *= shape[step.axis];
+  }
+
+  const std::optional<DeviceTensor> pairs = as_pairs(out, real_step.axis);
+  if (pairs && real_step.length >= 6 && shape.element_count() * size_of(in.dtype()) > small_scratch_bytes) {
+    // The ends of short lines touch most of memory, so they should bring it into the cache for the steps that follow.
+    const usize cached = launcher.tiling.slab != 0 ? launcher.tiling.slab * item : cached_bytes / size_of(in.dtype());
+    const Parts parts(out, axes, shape, real_step.length < 64 ? cached : shape.element_count());
+    for (usize i = 0; i < parts.count(); ++i) {
+      through_output(launcher, parts.part_of(in, i), parts.part_of(out, i), parts.part_of(*pairs, i), complex_steps,
+                     real_step);
+      launcher.flush();
+    }
+    return;
+  }
   in_parts_with_scratch(launcher.client, in, out, axes, shape, in.dtype(),
                         [&](const DeviceTensor& from, const DeviceTensor& to, const DeviceTensor& scratch) {
     transform_axis(launcher, run_steps(launcher, from, scratch, complex_steps), to, real_step);

@@ -8,7 +8,6 @@
 
 #include "common/checks.hpp"
 #include "plan/route.hpp"
-#include "plan/tile.hpp"
 #include "scratch.hpp"
 
 namespace ruda::fft {
@@ -48,13 +47,9 @@ class Passes {
         real_(real_dtype(in.dtype())),
         is_packed_((transform.kind == Kind::rfft || transform.kind == Kind::irfft) && transform.length % 2 == 0),
         points_(is_packed_ ? transform.length / 2 : transform.length) {
-    const usize shared_bytes = library::device_of(launcher.client).max_shared_bytes;
-    const auto longest = [&](bool is_across) {
-      const u32 fits = longest_line(real_, is_across, shared_bytes);
-      return launcher.tiling.points != 0 ? std::min(launcher.tiling.points, fits) : fits;
-    };
-    const bool is_across = is_strided(in, transform.axis) || is_strided(out, transform.axis);
-    route_ = choose_route(points_, largest_prime(real_), longest(is_across), longest(true));
+    const Batch batch{real_, points_, out.element_count() / out.shape()[transform.axis],
+                      is_strided(in, transform.axis) || is_strided(out, transform.axis)};
+    route_ = choose_route(batch, launcher.tiling, library::device_of(launcher.client));
     if (route_.convolved != 0) chirp_ = chirp_for(launcher.client, real_, route_.convolved);
   }
 

@@ -19,47 +19,60 @@ Shape with_extent(const Shape& shape, usize axis, usize extent) {
   return changed;
 }
 
+Parts::Parts(const DeviceTensor& model, AxisSet whole_axes, const Shape& shape, usize room)
+    : shape_(shape), inner_first_(shape.rank()), extents_(shape.begin(), shape.end()) {
+  std::iota(inner_first_.begin(), inner_first_.end(), 0);
+  std::ranges::sort(inner_first_, {}, [&](usize axis) { return std::pair(std::abs(model.strides()[axis]), ~axis); });
+
+  // A part takes all of the inner batch axes, some of one, and one index of each outer one.
+  for (const usize axis : inner_first_) room /= whole_axes[axis] ? shape[axis] : 1;
+  for (const usize axis : inner_first_) {
+    if (whole_axes[axis]) continue;
+    extents_[axis] = divide_up(shape[axis], divide_up(shape[axis], std::max<usize>(room, 1)));
+    room /= shape[axis];
+  }
+}
+
+usize Parts::count() const {
+  usize parts = 1;
+  for (const usize axis : inner_first_) parts *= divide_up(shape_[axis], extents_[axis]);
+  return parts;
+}
+
+DeviceTensor Parts::part_of(DeviceTensor tensor, usize part) const {
+  for (const usize axis : inner_first_) {
+    const usize pieces = divide_up(shape_[axis], extents_[axis]);
+    const usize begin = part % pieces * extents_[axis];
+    if (pieces != 1)
+      tensor = tensor.slice(static_cast<int>(axis), begin, std::min(begin + extents_[axis], shape_[axis]));
+    part /= pieces;
+  }
+  return tensor;
+}
+
+DeviceTensor Parts::make_scratch(const ComputeClient& client, DType dtype) const {
+  std::vector<i64> strides(shape_.rank());
+  usize size = 1;
+  for (const usize axis : inner_first_) {
+    strides[axis] = static_cast<i64>(size);
+    size *= extents_[axis];
+  }
+  return {client.empty_tensor({size}, dtype).storage(), dtype, Shape(extents_), Strides(strides)};
+}
+
 void in_parts_with_scratch(
     const ComputeClient& client, const DeviceTensor& in, const DeviceTensor& out, AxisSet whole_axes,
     const Shape& shape, DType dtype,
     const std::function<void(const DeviceTensor&, const DeviceTensor&, const DeviceTensor&)>& body) {
-  std::vector<usize> inner_first(shape.rank());
-  std::iota(inner_first.rbegin(), inner_first.rend(), 0);
-  std::ranges::stable_sort(inner_first, {}, [&](usize axis) { return std::abs(out.strides()[axis]); });
-
-  // A part takes all of the inner batch axes, some of one, and one index of each outer one.
-  std::vector<usize> extents(shape.begin(), shape.end());
-  usize room = part_bytes / size_of(dtype);
-  for (const usize axis : inner_first) room /= whole_axes[axis] ? shape[axis] : 1;
-  std::vector<i64> strides(shape.rank());
-  usize size = 1;
-  usize parts = 1;
-  for (const usize axis : inner_first) {
-    if (!whole_axes[axis]) {
-      extents[axis] = divide_up(shape[axis], divide_up(shape[axis], std::max<usize>(room, 1)));
-      room /= shape[axis];
-      parts *= divide_up(shape[axis], extents[axis]);
+  const Parts parts(out, whole_axes, shape, part_bytes / size_of(dtype));
+  const DeviceTensor whole = parts.make_scratch(client, dtype);
+  for (usize part = 0; part < parts.count(); ++part) {
+    const DeviceTensor to = parts.part_of(out, part);
+    DeviceTensor scratch = whole;
+    for (usize axis = 0; axis < shape.rank(); ++axis) {
+      if (!whole_axes[axis]) scratch = scratch.slice(static_cast<int>(axis), 0, to.shape()[axis]);
     }
-    strides[axis] = static_cast<i64>(size);
-    size *= extents[axis];
-  }
-  const DeviceTensor scratch(client.empty_tensor(Shape(extents), dtype).storage(), dtype, Shape(extents),
-                             Strides(strides));
-
-  for (usize part = 0; part < parts; ++part) {
-    std::array<DeviceTensor, 3> views{in, out, scratch};
-    usize rest = part;
-    for (const usize axis : inner_first) {
-      const usize count = divide_up(shape[axis], extents[axis]);
-      if (count == 1) continue;
-      const usize begin = rest % count * extents[axis];
-      const usize end = std::min(begin + extents[axis], shape[axis]);
-      const auto along = static_cast<int>(axis);
-      views = {views[0].slice(along, begin, end), views[1].slice(along, begin, end),
-               views[2].slice(along, 0, end - begin)};
-      rest /= count;
-    }
-    body(views[0], views[1], views[2]);
+    body(parts.part_of(in, part), to, scratch);
   }
 }
 

@@ -125,6 +125,8 @@ Result measure(Bench& bench, Problem problem, usize log_total, Rounds rounds = {
   if (log_total > 32 || problem.points() == 0 || problem.kind > complex_to_real)
     throw std::runtime_error("log_total is at most 32, a length at least 1, and kind at most 2");
   problem.batch = std::max<usize>((usize{1} << log_total) / problem.points(), 1);
+  // cuFFT wants each copy of the reals aligned as complex numbers are.
+  if (problem.kind != complex_to_complex) problem.batch += problem.batch * problem.points() % 2;
   const ComputeClient& client = bench.client;
 
   const auto choice = [&](const char* name) { return static_cast<u32>(std::min<usize>(bench[name], ~u32{0})); };
@@ -201,8 +203,8 @@ std::vector<Problem> sweep_problems() {
     for (const long long length : lengths) all.push_back({{length}, kind, is_double});
   };
   add(complex_to_complex, false, {8, 32, 128, 512, 1024, 2048, 4096, 8192, 16384, 32768, all_points});
-  add(complex_to_complex, false, {100, 1000, 1023, 1025, 2010, 2187, 4095, 4097, 17152, 60000});
-  add(complex_to_complex, false, {17, 61, 97, 127, 257, 1009, 4099, 10007, 65521});  // Primes.
+  add(complex_to_complex, false, {100, 1000, 1023, 1025, 2010, 2187, 4095, 4097, 15616, 17152, 60000});
+  add(complex_to_complex, false, {19, 31, 61, 97, 127, 257, 1009, 4099, 10007, 65521});  // Primes.
   add(complex_to_complex, true, {128, 1000, 1009, 1024, 4096, 8192, all_points});
   for (const Kind kind : {real_to_complex, complex_to_real}) {
     add(kind, false, {64, 1000, 1001, 1024, 8192, all_points});

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <ruda/ir/dtype.hpp>
+#include <ruda/rufft/transform.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace ruda::fft {
@@ -14,8 +14,15 @@ struct Route {
   u64 convolved = 0;        ///< What Bluestein's method transforms: nothing, the first digit, or all the points.
 };
 
-/// A group can transform a line of `whole` points in one pass, and lines of `column` points in each of several.
-Route choose_route(u64 points, u32 largest_prime, u32 whole, u32 column);
+/// A batch of transforms along one axis.
+struct Batch {
+  DType real;
+  u64 points;  ///< Of each.
+  u64 count;
+  bool is_across;  ///< Neighbouring transforms are nearer to each other than neighbouring points.
+};
+
+Route choose_route(const Batch& batch, const Tiling& tiling, const DeviceInfo& device);
 
 /// Of the convolution by which Bluestein's method transforms so many points.
 u64 convolution_length(u64 points);
