@@ -1,0 +1,1 @@
+ruda_add_library(rusparse ruda_ruprim)

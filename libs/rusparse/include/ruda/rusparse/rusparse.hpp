@@ -1,0 +1,10 @@
+#pragma once
+
+// All of ruSPARSE, in the namespace `ruda::sparse`.
+
+#include <ruda/ruda.hpp>
+#include <ruda/rusparse/combine.hpp>
+#include <ruda/rusparse/convert.hpp>
+#include <ruda/rusparse/matrix.hpp>
+#include <ruda/rusparse/matrix_market.hpp>
+#include <ruda/rusparse/product.hpp>
