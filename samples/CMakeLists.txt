@@ -1,4 +1,4 @@
-foreach(name first_program vector_add map reduction transpose heat nbody blur overlap gemm)
+foreach(name first_program vector_add map reduction transpose heat nbody blur overlap gemm conjugate_gradient)
   add_executable(sample_${name} ${name}.cpp)
   target_link_libraries(sample_${name} PRIVATE ruda::ruda)
   # Tracing code runs once, so optimising it only slows the build.

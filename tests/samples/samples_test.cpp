@@ -52,6 +52,19 @@ TEST_CASE("a sample reports a bad device", "[samples]") {
   CHECK_THAT(result.err, Mentions{"abacus"});
 }
 
+TEST_CASE("the conjugate gradient sample solves a file, or says why not", "[samples]") {
+  const TempFolder folder;
+  const auto solve = [&](const std::string& rest) {
+    write_file(folder / "a.mtx", "%%MatrixMarket matrix coordinate real " + rest);
+    return run_sample("conjugate_gradient", "cpu", folder, {"a.mtx"});
+  };
+  CHECK_THAT(solve("symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 2\n").out,
+             (Mentions{"f64[2, 2] with 4 entries", "x adds up to 0.571429", "matches the host"}));
+  CHECK_THAT(solve("general\n2 3 1\n1 1 4\n").err, Mentions{"is not square"});
+  CHECK_THAT(solve("symmetric\n2 2 1\n2 1 4\n").err, Mentions{"not positive definite"});
+  CHECK_THAT(solve("general\n2 2 2\n1 1 4\n").err, (Mentions{"a.mtx", "truncated"}));
+}
+
 TEST_CASE("the blur reads a PNG and a JPEG", "[samples]") {
   const TempFolder folder;
   const std::string once = make_png(folder);
