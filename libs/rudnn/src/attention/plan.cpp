@@ -30,16 +30,19 @@ usize shared_bytes(const Plan& plan) {
          barriers;
 }
 
+bool is_busy(const Problem& problem) {
+  return problem.changes_scores() || problem.options.mask || problem.options.dropout > 0;
+}
+
 /// The longest block whose scores fit the registers beside the sums.
 u32 longest_block(const Problem& problem, const Plan& plan, bool has_wgmma) {
   const u32 registers =
       plan.teams == 1 ? 255 : (has_wgmma ? (plan.teams == 2 ? 232 : 152) : 168 * 3 / (plan.teams + 1));
   const u32 spare = has_wgmma ? 24 : 56;
-  const AttentionOptions& options = problem.options;
-  const bool is_busy = problem.changes_scores() || options.mask || options.dropout > 0;
   // In quarters of a register for each column.
-  const u32 each = (plan.pass == Pass::forward ? 3 : 4) + (is_busy ? 4 : 0);
+  const u32 each = (plan.pass == Pass::forward ? 3 : 4) + (is_busy(problem) ? 4 : 0);
   const u32 room = registers - std::min(registers, spare + summed_columns(plan) / 2);
+  if (has_wgmma && plan.teams == 3 && plan.pass == Pass::forward && room * 4 / each >= 96) return 96;
   // Products of f32 are unrolled, and would be slow to compile.
   return std::clamp(std::bit_floor(room * 4 / each), 16U, plan.dtype == DType::f32 ? 32U : 128U);
 }
@@ -111,7 +114,11 @@ Plan choose_plan(const Problem& problem, Pass pass) {
   const bool has_wgmma = device.target.has(Feature::wgmma) && !plan.is_plain && plan.dtype != DType::f32;
   const usize length = (owns_keys(pass) ? problem.k : problem.q).shape()[2];
   const usize room = device.max_shared_bytes;
-  const u32 most_teams = length <= team_rows || (!has_wgmma && summed_columns(plan) > 128) ? 1 : 2;
+  u32 most_teams = length <= team_rows || (!has_wgmma && summed_columns(plan) > 128) ? 1 : 2;
+  // With small heads the exponentials take as long as the products, and a third team overlaps more of them.
+  const bool takes_three = has_wgmma && pass == Pass::forward && plan.value_size <= 64 && plan.key_size <= 64 &&
+                           length >= 2048 && !is_busy(problem) && wanted.block == 0;
+  if (takes_three) most_teams = 3;
   for (plan.teams = wanted.teams != 0 ? wanted.teams : most_teams;; --plan.teams) {
     plan.block = wanted.block != 0 ? wanted.block : longest_block(problem, plan, has_wgmma);
     while (wanted.block == 0 && plan.block > 16 && shared_bytes(plan) > room) plan.block /= 2;
