@@ -19,6 +19,8 @@ class Allocation : public Interface {
     streams_ |= stream.bit();
   }
 
+  std::atomic<void*> watcher = nullptr;
+
  protected:
   Allocation(const Device& device, u64 streams) : device_(device), streams_(streams) {}
 
@@ -49,6 +51,12 @@ struct Access {
 
   static void use(const RawBuffer& buffer, Stream& stream) {
     if (buffer.allocation_) buffer.allocation_->use(stream);
+  }
+
+  static i64 handles(const RawBuffer& buffer) { return buffer.allocation_.use_count(); }
+
+  static std::atomic<void*>* watcher(const RawBuffer& buffer) {
+    return buffer.allocation_ ? &buffer.allocation_->watcher : nullptr;
   }
 
   static const DeviceEvent& event(const Event& event) { return *event.event_; }

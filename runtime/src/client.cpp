@@ -6,6 +6,7 @@
 
 #include "access.hpp"
 #include "client_state.hpp"
+#include "deferral.hpp"
 #include "device_state.hpp"
 #include "environment.hpp"
 #include "log.hpp"
@@ -171,10 +172,16 @@ void ComputeClient::wait(const Event& event) const {
 }
 
 Graph ComputeClient::capture(void (*call)(void*), void* submit) const {
-  return {state_, state_->capture([&] { call(submit); })};
+  detail::Deferral& deferral = detail::deferral();
+  const auto run = [&] { call(submit); };
+  deferral.before_graph(&state_->stream());
+  return {state_, state_->capture([&] { deferral.within_capture(*this, run); })};
 }
 
-void Graph::replay() const { client_->replay(*capture_); }
+void Graph::replay() const {
+  detail::deferral().before_graph(&client_->stream());
+  client_->replay(*capture_);
+}
 
 usize Graph::size() const { return capture_->commands.size(); }
 

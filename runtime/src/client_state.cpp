@@ -6,6 +6,7 @@
 
 #include <ruda/ir/error.hpp>
 
+#include "deferral.hpp"
 #include "device_state.hpp"
 #include "environment.hpp"
 #include "loan.hpp"
@@ -157,6 +158,9 @@ void ClientState::submit(Capture* capture, Command command, Describe describe) c
 
 void ClientState::launch(const ProgramPointer& program, const Binding& binding, std::span<const Argument> arguments) {
   throw_if_pending();
+  for (usize i = 0; i < arguments.size(); ++i) {
+    if (program->footprint.params[i].written) announce_write(*Access::buffer(arguments[i]));
+  }
   Capture* capture = capturing();
   if (capture != nullptr) [[unlikely]] {
     use(arguments, capture);
@@ -184,6 +188,9 @@ void ClientState::launch_slowly(Lock& lock, const Found& found, const Binding& b
 
 void ClientState::launch(const ProgramPointer& stand_in, std::span<const Argument> arguments, Command run) {
   throw_if_pending();
+  for (const Argument& argument : arguments) {
+    if (const RawBuffer* buffer = Access::buffer(argument)) announce_write(*buffer, false);
+  }
   Capture* capture = capturing();
   use(arguments, capture);
   Lock lock(mutex_);
@@ -221,6 +228,7 @@ void ClientState::write(const RawBuffer& to, std::span<const std::byte> bytes) {
 
 void ClientState::copy(const RawBuffer& from, const RawBuffer& to) {
   throw_if_pending();
+  announce_write(to);
   const usize size = to.size_bytes();
   const bool from_host = Access::is_pinned(from);
   const bool to_host = Access::is_pinned(to);
@@ -242,6 +250,7 @@ void ClientState::copy(const RawBuffer& from, const RawBuffer& to) {
 
 void ClientState::fill(const RawBuffer& to, u8 value) {
   throw_if_pending();
+  announce_write(to);
   Capture* capture = capturing();
   use(to, capture);
   const usize size = to.size_bytes();

@@ -5,6 +5,7 @@
 #include <ruda/ir/error.hpp>
 
 #include "check/check.hpp"
+#include "deferral.hpp"
 #include "support/format.hpp"
 
 namespace ruda::detail {
@@ -95,6 +96,7 @@ void check_buffer(std::string_view call, const ClientState& client, const RawBuf
 }
 
 void note_lent(const ClientState& client, const RawBuffer& buffer) {
+  announce_write(buffer, false);
   Access::use(buffer, client.stream());
   if (buffer.size_bytes() != 0 && check::watches(client.device())) check::stop_tracking(buffer.address());
 }

@@ -29,6 +29,10 @@ inline constexpr bool is_buffer = false;
 template <class T>
 inline constexpr bool is_buffer<Buffer<T>> = true;
 
+/// Such as a `Tensor`.
+template <class A>
+concept HasDeviceTensor = requires(const A& argument) { DeviceTensor(argument.device_tensor()); };
+
 template <class P, class T>
 struct ArrayParameter {
   static constexpr ir::Type type(bool writable) { return memory_of<T>(ir::Kind::array, writable); }
@@ -46,6 +50,11 @@ struct ArrayParameter {
                     "ruda: an Array or Output parameter takes a Buffer; get one from client.upload(values)");
     }
     return argument;
+  }
+
+  template <HasDeviceTensor A>
+  static DeviceTensor bind(const A& argument, ArgumentPlace place) {
+    return bind(argument.device_tensor(), place);
   }
 };
 
@@ -65,6 +74,11 @@ struct Parameter<View<T>> {
     static_assert(std::is_same_v<A, DeviceTensor>,
                   "ruda: a View parameter takes a DeviceTensor; write DeviceTensor(buffer, shape)");
     return argument;
+  }
+
+  template <HasDeviceTensor A>
+  static DeviceTensor bind(const A& argument, ArgumentPlace) {
+    return argument.device_tensor();
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <optional>
 #include <vector>
 
@@ -12,6 +13,10 @@ class Axes {
   Axes() = default;
 
   Axes(int axis) : chosen_(std::in_place, 1, axis) {}
+
+  template <std::floating_point T>
+  Axes(T) = delete;
+
   Axes(std::initializer_list<int> axes) : chosen_(axes) {}
 
   /// Exactly these, even if they are none.

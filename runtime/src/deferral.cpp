@@ -1,0 +1,24 @@
+#include "deferral.hpp"
+
+#include "client_state.hpp"
+
+namespace ruda::detail {
+namespace {
+
+Deferral* installed = nullptr;
+
+}  // namespace
+
+void set_deferral(Deferral& deferral) { installed = &deferral; }
+
+Deferral& deferral() { return *installed; }
+
+std::atomic<void*>* watcher_of(const RawBuffer& buffer) { return Access::watcher(buffer); }
+
+bool is_only_handle(const RawBuffer& buffer) { return Access::handles(buffer) <= 1; }
+
+const void* stream_of(const ComputeClient& client) { return &Access::state(client).stream(); }
+
+const void* identity_of(const ComputeClient& client) { return &Access::state(client); }
+
+}  // namespace ruda::detail
