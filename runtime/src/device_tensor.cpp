@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <ruda/ir/error.hpp>
+#include <ruda/runtime/quantisation.hpp>
 
 #include "support/format.hpp"
 #include "wide_integer.hpp"
@@ -79,11 +80,26 @@ DeviceTensor::DeviceTensor(const RawBuffer& storage, DType dtype, const Shape& s
   }
 }
 
+DeviceTensor::DeviceTensor(RawBuffer storage, const Shape& shape, std::shared_ptr<const Quantisation> quantisation)
+    : storage_(std::move(storage)),
+      dtype_(DType::u8),
+      shape_(shape),
+      offset_(0),
+      quantisation_(std::move(quantisation)) {
+  if (!is_quantised()) throw ArgumentError("DeviceTensor: a quantised tensor needs its quantisation parameters");
+}
+
+void DeviceTensor::refuse_quantised() const {
+  fail<ArgumentError>("{} is quantised, and has no plain elements; dequantise it, or use an op of ruda::quant",
+                      to_string(*this));
+}
+
 bool DeviceTensor::is_contiguous() const {
+  const Strides& steps = strides();
   usize expected = 1;
   for (usize axis = rank(); axis-- > 0;) {
     const usize extent = shape_.begin()[axis];
-    if (extent != 1 && static_cast<usize>(strides_.begin()[axis]) != expected) return element_count() == 0;
+    if (extent != 1 && static_cast<usize>(steps.begin()[axis]) != expected) return element_count() == 0;
     expected *= extent;
   }
   return true;
@@ -96,6 +112,7 @@ DeviceTensor DeviceTensor::slice(int axis, WideInteger begin, WideInteger end, W
     fail<ArgumentError>("slice: cannot take {} to {} in steps of {} along axis {} of {}", to_string(begin),
                         to_string(end), to_string(step), axis, to_string(*this));
   }
+  if (is_quantised()) return quantisation_->slice(at, begin.bits, end.bits, step.bits);
   Layout layout(*this);
   layout.advance(at, begin.bits);
   layout.shape[at] = begin.bits == end.bits ? 0 : (end.bits - begin.bits - 1) / step.bits + 1;
@@ -108,6 +125,7 @@ DeviceTensor DeviceTensor::select(int axis, WideInteger index) const {
   if (index.negative || index.bits >= shape_[at]) {
     fail<ArgumentError>("select: {} has no index {} along axis {}", to_string(*this), to_string(index), axis);
   }
+  if (is_quantised()) return quantisation_->select(at, index.bits);
   Layout layout(*this);
   layout.advance(at, index.bits);
   layout.shape.erase(layout.shape.begin() + static_cast<i64>(at));
@@ -116,16 +134,16 @@ DeviceTensor DeviceTensor::select(int axis, WideInteger index) const {
 }
 
 DeviceTensor DeviceTensor::permute(std::span<const int> axes) const {
-  Layout layout(*this);
   std::vector<bool> is_taken(rank());
-  for (usize to = 0; to < std::min(axes.size(), rank()); ++to) {
-    const usize from = axis_of("permute", *this, axes[to]);
-    is_taken[from] = true;
-    layout.shape[to] = shape_[from];
-    layout.strides[to] = strides_[from];
-  }
+  for (const int axis : axes) is_taken[axis_of("permute", *this, axis)] = true;
   if (axes.size() != rank() || std::ranges::count(is_taken, false) != 0) {
     fail<ArgumentError>("permute: [{}] does not name each axis of {} once", detail::join(axes), to_string(*this));
+  }
+  if (is_quantised()) return quantisation_->permute(axes);
+  Layout layout(*this);
+  for (usize to = 0; to < rank(); ++to) {
+    layout.shape[to] = shape_[axes[to]];
+    layout.strides[to] = strides_[axes[to]];
   }
   return layout.view();
 }
@@ -147,6 +165,7 @@ DeviceTensor DeviceTensor::flip(int axis) const {
 }
 
 DeviceTensor DeviceTensor::expand(const Shape& shape) const {
+  if (is_quantised()) refuse_quantised();
   std::vector<i64> strides(shape.rank());
   for (int axis = -1; axis >= -static_cast<int>(rank()); --axis) {
     if (shape.rank() < rank() || (shape_[axis] != shape[axis] && shape_[axis] != 1)) {
@@ -162,6 +181,7 @@ DeviceTensor DeviceTensor::reshape(const Shape& shape) const {
     fail<ArgumentError>("reshape: {} has {} elements, but {} has {}", to_string(*this), element_count(),
                         to_string(shape), shape.element_count());
   }
+  if (is_quantised()) return quantisation_->reshape(shape);
   if (is_contiguous()) return {storage_, dtype_, shape, shape.contiguous_strides(), offset_};
 
   // From the innermost axis out, each new axis is cut from a run of evenly spaced elements, and a run grows by the
@@ -189,7 +209,8 @@ DeviceTensor DeviceTensor::reshape(const Shape& shape) const {
 }
 
 std::string to_string(const DeviceTensor& tensor) {
-  return std::string(name_of(tensor.dtype())) + to_string(tensor.shape());
+  const std::string type = tensor.is_quantised() ? tensor.quantisation()->name() : std::string(name_of(tensor.dtype()));
+  return type + to_string(tensor.shape());
 }
 
 }  // namespace ruda
