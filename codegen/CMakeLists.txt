@@ -1,4 +1,4 @@
-ruda_add_layer(codegen USES ruda_ir)
+ruda_add_layer(codegen FLAVOUR none USES ruda_ir)
 
 find_program(RUDA_LLVM_CONFIG NAMES llvm-config-22 llvm-config HINTS /usr/lib/llvm-22/bin REQUIRED)
 

@@ -11,7 +11,7 @@ target_include_directories(ruda_tests PRIVATE .)
 target_link_libraries(ruda_tests PRIVATE ruda::ruda ruda_format Catch2::Catch2 Threads::Threads)
 # Tracing code runs once, so optimising it only slows the build. Host references must not be contracted into fmas.
 target_compile_options(ruda_tests PRIVATE -O0 -ffp-contract=off)
-target_precompile_headers(ruda_tests PRIVATE support/precompiled.hpp)
+target_precompile_headers(ruda_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp support/precompiled.hpp)
 set_source_files_properties(main.cpp codegen/assembly_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set(include_folders "$<JOIN:$<TARGET_PROPERTY:ruda,INTERFACE_INCLUDE_DIRECTORIES>,:>")
 set_source_files_properties(support/paths.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "common/finish.hpp"
 #include "common/launch_order.hpp"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "support/devices.hpp"
 #include "support/errors.hpp"

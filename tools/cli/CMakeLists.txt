@@ -8,7 +8,8 @@ target_include_directories(ruda_cli PRIVATE .)
 target_link_libraries(ruda_cli PRIVATE ruda::ruda ruda_format CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # The library does the work, so optimising the command would only slow the build.
 target_compile_options(ruda_cli PRIVATE -O0)
-target_precompile_headers(ruda_cli PRIVATE <filesystem> <functional> <iostream> <map> <nlohmann/json.hpp>)
+target_precompile_headers(ruda_cli PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp <filesystem> <iostream>
+                          <nlohmann/json.hpp>)
 # But a timeline can have millions of lines.
 set_source_files_properties(profile/timeline.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 

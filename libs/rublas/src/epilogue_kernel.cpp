@@ -1,5 +1,5 @@
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rublas/epilogue.hpp>
-#include <ruda/ruda.hpp>
 
 #include "product/scaling.hpp"
 

@@ -1,6 +1,6 @@
 #include "choosing.hpp"
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rurand/philox.hpp>
 
 #include "traced_state.hpp"

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 namespace ruda::prng {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/dsl/dynamic.hpp>
-#include <ruda/ruda.hpp>
 
 #include "common/launch_order.hpp"
 #include "operands.hpp"

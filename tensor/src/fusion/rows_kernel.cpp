@@ -1,5 +1,5 @@
 #include <ruda/dsl/any_arithmetic.hpp>
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/ruprim/collectives.hpp>
 
 #include "common/launch_order.hpp"

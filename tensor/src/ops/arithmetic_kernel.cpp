@@ -1,5 +1,5 @@
 // The operators of `Tensor`. The gradients of complex numbers are conjugate, as in PyTorch.
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/tensor/math.hpp>
 
 #include "ops/elementwise.hpp"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "harness/cuda.hpp"
 #include "harness/timing.hpp"

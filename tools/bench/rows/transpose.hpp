@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 namespace bench {
 

@@ -1,6 +1,6 @@
 // The built-in kernels. Each is short, and shows how one feature of the DSL comes out at every stage.
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "kernels/builtin.hpp"
 

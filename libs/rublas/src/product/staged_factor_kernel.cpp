@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "product/staged_factor.hpp"
 

@@ -2,7 +2,7 @@
 #include <deque>
 #include <numeric>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "product/wgmma.hpp"
 

@@ -1,5 +1,5 @@
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/dsl/dynamic.hpp>
-#include <ruda/ruda.hpp>
 
 #include "triangular/kernels.hpp"
 

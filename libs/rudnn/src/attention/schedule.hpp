@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "attention/plan.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #include "convolution/gather.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace ruda::dnn::decode {

@@ -1,4 +1,4 @@
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rurand/philox.hpp>
 
 #include "common/checks.hpp"

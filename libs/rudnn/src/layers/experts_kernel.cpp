@@ -1,4 +1,4 @@
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rudnn/activation_functions.hpp>
 
 #include "common/checks.hpp"

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/dsl/items.hpp>
-#include <ruda/ruda.hpp>
 
 #include "common/launch_order.hpp"
 #include "rows/resident.hpp"

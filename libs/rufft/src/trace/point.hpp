@@ -4,7 +4,7 @@
 #include <numbers>
 #include <vector>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace ruda::fft {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/ruprim/collectives.hpp>
 
 #include "scan/tile.hpp"

@@ -1,6 +1,6 @@
 #include <ruda/rusparse/convert.hpp>
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/ruprim/map.hpp>
 
 #include "structure/keys.hpp"

@@ -2,7 +2,7 @@
 
 // All of ruDNN, in the namespace `ruda::dnn`.
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rudnn/activation.hpp>
 #include <ruda/rudnn/attention.hpp>
 #include <ruda/rudnn/convolution.hpp>

@@ -2,5 +2,5 @@
 
 // All of ruFFT, in the namespace `ruda::fft`.
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rufft/transform.hpp>

@@ -2,7 +2,7 @@
 
 // All of ruPRIM, in the namespace `ruda::prim`.
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/ruprim/arrange.hpp>
 #include <ruda/ruprim/collectives.hpp>
 #include <ruda/ruprim/copy.hpp>

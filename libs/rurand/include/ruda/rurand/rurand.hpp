@@ -2,7 +2,7 @@
 
 // All of ruRAND, in the namespace `ruda::prng`.
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rurand/choices.hpp>
 #include <ruda/rurand/distributions.hpp>
 #include <ruda/rurand/philox.hpp>

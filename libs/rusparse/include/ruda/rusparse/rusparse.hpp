@@ -2,7 +2,7 @@
 
 // All of ruSPARSE, in the namespace `ruda::sparse`.
 
-#include <ruda/ruda.hpp>
+#include <ruda/dsl/dsl.hpp>
 #include <ruda/rusparse/combine.hpp>
 #include <ruda/rusparse/convert.hpp>
 #include <ruda/rusparse/matrix.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that a program needs to write kernels and run them.
+// Kernels and the runtime, without the tensor layer.
 
 #include <ruda/dsl/array.hpp>
 #include <ruda/dsl/async_copy.hpp>
