@@ -115,7 +115,7 @@ bool Region::add_operands(Term& term, Node& node, const Layout& layout) {
 /// A node that is held from outside stays pending if that is cheap, but only once. Of a reduction, the result itself is
 /// kept, which is smaller than what follows from it.
 void Region::choose_outputs() {
-  outputs = {root_term()};
+  outputs.push_back(root_term());
   std::bitset<max_terms> is_held;
   std::bitset<max_terms> leads_to_held;
   for (usize i = root_term(); i-- > 0;) {
