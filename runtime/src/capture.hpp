@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <mutex>
 #include <vector>
 
 #include <ruda/runtime/buffer.hpp>
@@ -22,6 +24,10 @@ struct Capture {
   std::vector<Step> steps;  ///< One for each command with `RUDA_SYNC`, and else none.
   std::vector<RawBuffer> buffers;
   std::vector<std::shared_ptr<const ProgramState>> programs;
+
+  /// What runs on the host before each replay. The mutex keeps each replay next to its own.
+  std::vector<std::function<void()>> preludes;
+  mutable std::mutex replaying;
 
   /// Null if there are no commands.
   std::unique_ptr<DeviceGraph> graph;

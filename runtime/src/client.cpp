@@ -180,6 +180,8 @@ Graph ComputeClient::capture(void (*call)(void*), void* submit) const {
 
 void Graph::replay() const {
   detail::deferral().before_graph(&client_->stream());
+  const std::scoped_lock lock(capture_->replaying);
+  for (const std::function<void()>& prelude : capture_->preludes) prelude();
   client_->replay(*capture_);
 }
 

@@ -21,4 +21,10 @@ const void* stream_of(const ComputeClient& client) { return &Access::state(clien
 
 const void* identity_of(const ComputeClient& client) { return &Access::state(client); }
 
+const void* capture_of(const ComputeClient& client) { return Access::state(client).capturing(); }
+
+void before_each_replay(const ComputeClient& client, std::function<void()> prepare) {
+  Access::state(client).capturing()->preludes.push_back(std::move(prepare));
+}
+
 }  // namespace ruda::detail

@@ -25,18 +25,6 @@ void check_history(const Step& last) {
   }
 }
 
-/// Whether it is all of a node that nothing else can see or change.
-bool is_own(const Tensor& gradient, const Layout& wanted) {
-  const State& state = state_of(gradient);
-  const Node& node = *state.placed.node;
-  const GraphLock lock;
-  const bool is_whole = node.is_pending() ? node.shape.element_count() == wanted.count()
-                                          : node.buffer.size_bytes() == wanted.count() * size_of(node.dtype) &&
-                                                detail::is_only_handle(node.buffer);
-  const bool is_alone = Access::state(gradient).use_count() == 1 && (!state.base || state.base.use_count() == 1);
-  return is_whole && is_alone && state.placed.layout == wanted && node.holders() == (state.base ? 2 : 1);
-}
-
 /// It runs at once, so that what the gradient was made from can go.
 void add_to_leaf(Step& leaf, Tensor gradient) {
   if (!gradient.is_defined()) return;

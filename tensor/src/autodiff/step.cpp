@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <ruda/runtime/deferral.hpp>
+
 #include "core/scoped.hpp"
 
 namespace ruda {
@@ -51,24 +53,35 @@ Tensor part_of(const Tensor& tensor, const Layout& whole, const Layout& part) {
   return tensor_of({node, {part.shape, part.strides, part.offset - whole.offset + layout.offset}});
 }
 
-std::vector<Tensor> empty_gradients(const std::vector<Tensor>& inputs) {
+std::function<std::vector<Tensor>()> empty_gradients(const std::vector<Tensor>& inputs) {
   const State& whole = *whole_of(inputs.at(0));
-  const Layout& outer = whole.placed.layout;
+  std::vector<Step::Result> forms;
   std::vector<Layout> parts;
   for (const Tensor& input : inputs) {
+    forms.push_back({layout_of(input), input.dtype()});
     if (whole_of(input).get() == &whole) parts.push_back(layout_of(input));
   }
-  const ComputeClient& client = inputs[0].client();
-  const Tensor all =
-      parts.size() == inputs.size() && tile(parts, outer) ? empty_with(client, outer, inputs[0].dtype()) : Tensor();
-  std::vector<Tensor> gradients;
-  for (const Tensor& input : inputs) {
-    const Layout& layout = layout_of(input);
-    gradients.push_back(all.is_defined()
-                            ? part_of(all, outer, layout)
-                            : empty_with(client, Layout::dense(layout.shape, layout.order()), input.dtype()));
-  }
-  return gradients;
+  const bool are_tiles = parts.size() == inputs.size() && tile(parts, whole.placed.layout);
+  return [client = whole.placed.node->client, outer = whole.placed.layout, forms, are_tiles] {
+    const Tensor all = are_tiles ? empty_with(client, outer, forms[0].dtype) : Tensor();
+    std::vector<Tensor> gradients;
+    for (const auto& [layout, dtype] : forms) {
+      gradients.push_back(are_tiles ? part_of(all, outer, layout)
+                                    : empty_with(client, Layout::dense(layout.shape, layout.order()), dtype));
+    }
+    return gradients;
+  };
+}
+
+bool is_own(const Tensor& tensor, const Layout& wanted) {
+  const State& state = state_of(tensor);
+  const Node& node = *state.placed.node;
+  const GraphLock lock;
+  const bool is_whole = node.is_pending() ? node.shape.element_count() == wanted.count()
+                                          : node.buffer.size_bytes() == wanted.count() * size_of(node.dtype) &&
+                                                detail::is_only_handle(node.buffer);
+  const bool is_alone = Access::state(tensor).use_count() == 1 && (!state.base || state.base.use_count() == 1);
+  return is_whole && is_alone && state.placed.layout == wanted && node.holders() == (state.base ? 2 : 1);
 }
 
 bool needs_gradient(std::initializer_list<Tensor> inputs) {

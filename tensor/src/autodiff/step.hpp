@@ -47,9 +47,12 @@ std::shared_ptr<Step> make_step(std::string name, const std::vector<Tensor>& res
 /// The elements of `tensor`, which has the strides of `whole`, that `part` is of that.
 Tensor part_of(const Tensor& tensor, const Layout& whole, const Layout& part);
 
-/// Uninitialised tensors for the gradients of `inputs`. If those are the parts of one tensor, so are these, and then
-/// that one's gradient takes no copy.
-std::vector<Tensor> empty_gradients(const std::vector<Tensor>& inputs);
+/// Gives a function that makes uninitialised tensors for the gradients of `inputs`, and holds none of those. If they
+/// are the parts of one tensor, so are the gradients, and then that one's takes no copy.
+std::function<std::vector<Tensor>()> empty_gradients(const std::vector<Tensor>& inputs);
+
+/// Whether it is all of a node that nothing else can see or change.
+bool is_own(const Tensor& tensor, const Layout& wanted);
 
 /// Whether an op on these would make history.
 bool needs_gradient(std::initializer_list<Tensor> inputs);

@@ -41,4 +41,10 @@ const void* stream_of(const ComputeClient& client);
 /// The same for a client and its copies.
 const void* identity_of(const ComputeClient& client);
 
+/// Tells apart the graphs that exist. It is null unless this thread is capturing the client.
+const void* capture_of(const ComputeClient& client);
+
+/// During a capture: the graph will call `prepare` before each replay, also one that is itself captured.
+void before_each_replay(const ComputeClient& client, std::function<void()> prepare);
+
 }  // namespace ruda::detail
