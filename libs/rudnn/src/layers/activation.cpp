@@ -18,22 +18,11 @@ struct Named {
   const DeviceTensor& tensor;
 };
 
-f64 parameter_of(std::string_view op, const ActivationOptions& options) {
-  const std::optional<f64> usual = default_parameter(options.activation);
-  if (!options.parameter) return usual.value_or(0);
-  const f64 given = *options.parameter;
-  if (!usual) refuse(op, format("the activation has no parameter, but is given {}", given));
-  const bool divides = options.activation == Activation::celu || options.activation == Activation::softplus;
-  if (!std::isfinite(given) || (divides && given == 0))
-    refuse(op, format("the parameter is {}, but must be finite{}", given, divides ? " and not 0" : ""));
-  return given;
-}
-
 void apply(const ComputeClient& client, std::string_view op, Use use, const ActivationOptions& options,
            std::initializer_list<Named> inputs, std::initializer_list<Named> outputs) {
   const auto& [first_name, first] = *inputs.begin();
   require_float_tensor(client, op, first_name, first);
-  std::vector<prim::Input> read{parameter_of(op, options)};
+  std::vector<prim::Input> read{options.checked_parameter(op)};
   for (const auto& [name, tensor] : inputs) {
     require_tensor(client, op, name, tensor, first.shape(), first.dtype());
     read.emplace_back(tensor);
@@ -63,6 +52,17 @@ DeviceTensor spread_slopes(const ComputeClient& client, std::string_view op, con
 }
 
 }  // namespace
+
+f64 ActivationOptions::checked_parameter(std::string_view op) const {
+  const std::optional<f64> usual = default_parameter(activation);
+  if (!parameter) return usual.value_or(0);
+  const f64 given = *parameter;
+  if (!usual) refuse(op, format("the activation has no parameter, but is given {}", given));
+  const bool divides = activation == Activation::celu || activation == Activation::softplus;
+  if (!std::isfinite(given) || (divides && given == 0))
+    refuse(op, format("the parameter is {}, but must be finite{}", given, divides ? " and not 0" : ""));
+  return given;
+}
 
 DeviceTensor activate(const ComputeClient& client, const DeviceTensor& x, const ActivationOptions& options) {
   DeviceTensor out = empty_in_order_of(client, x);

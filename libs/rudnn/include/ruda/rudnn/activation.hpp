@@ -11,6 +11,9 @@ namespace ruda::dnn {
 struct ActivationOptions {
   ActivationOptions(Activation chosen, std::optional<f64> given = {}) : activation(chosen), parameter(given) {}
 
+  /// The parameter, its default, or 0. One that does not suit the activation is an `ArgumentError` of `op`.
+  f64 checked_parameter(std::string_view op) const;
+
   Activation activation;
   std::optional<f64> parameter;
 };
