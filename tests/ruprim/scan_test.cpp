@@ -91,7 +91,7 @@ usize scaled(const ComputeClient& client, usize size) { return client.device().i
 
 TEST_CASE("a vector is scanned with any operator, at any length", "[prim][scan]") {
   const ComputeClient client = each_device();
-  for (const usize length : {usize{0}, usize{1}, usize{33}, scaled(client, 512), scaled(client, 512 * 34) + 1}) {
+  for (const usize length : {usize{0}, usize{1}, usize{33}, scaled(client, 1536), scaled(client, 768 * 34) + 1}) {
     check_affine(client, {{length}});
     check_affine(client, {{length}, 0, Form::exclusive});
   }
@@ -105,6 +105,18 @@ TEST_CASE("a prefix passes through every level of the tree", "[prim][scan]") {
   const Buffer<Affine> got =
       prim::inclusive_scan(client, client.upload(x), compose_traced, {.tiling = {.units = 32, .items = 1}});
   CHECK(first_mismatch(client.read(got), Case{{x.size()}}.expected(x, Affine{1, 0}, compose)) == no_mismatch);
+}
+
+TEST_CASE("items of a large and odd size are scanned", "[prim][scan]") {
+  using Wide = Vector<u32, 9>;
+  const ComputeClient client = each_device();
+  std::vector<u32> words(9 * 1000);
+  std::iota(words.begin(), words.end(), 0);
+  const Buffer<Wide> x = client.upload(words).as<Wide>();
+  const Buffer<Wide> sums =
+      prim::inclusive_scan(client, x, [](const Val<Wide>& a, const Val<Wide>& b) { return a + b; });
+  CHECK(first_mismatch(client.read(sums.as<u32>()), Case{{1000, 9}, 0}.expected(words, 0U, std::plus{})) ==
+        no_mismatch);
 }
 
 TEST_CASE("any axis is scanned", "[prim][scan]") {
@@ -135,6 +147,8 @@ TEST_CASE("segments are scanned and reduced, however uneven", "[prim][scan]") {
                                          {{length}, 0, Form::totals, false, {0, static_cast<i64>(length)}},
                                          {{0}, 0, Form::totals, false, {0, 0, 0}},
                                          {{0}, 0, Form::totals, false, {0}},
+                                         {{0}, 0, Form::totals, false, std::vector<i64>(3000)},
+                                         {{1500, 2}, 0, Form::totals, false, {0, 1, 1, 1200, 1500}},
                                          {{1500, 5}, 0, Form::totals, false, short_ones},
                                          {{2, 1500, 3}, 1, Form::totals, false, short_ones},
                                          {{3, 1500}, 1, Form::exclusive, false, short_ones}})
@@ -230,14 +244,18 @@ TEST_CASE("a scan refuses what it cannot do", "[prim][scan]") {
   CHECK_FAILS(prim::segmented_reduce(client, x, x.reshape({2, 3})), ArgumentError,
               "segmented_reduce: the offsets are i32[2, 3]");
 
-  const auto reduce = [&](const std::vector<i32>& offsets) {
-    library::with_checks([&] { prim::segmented_reduce(client, x, client.upload(offsets, {offsets.size()})); });
-    client.sync();
-  };
-  CHECK_FAILS(reduce({1, 6}), AssertionError, "segmented_reduce: the offsets start at 1");
-  CHECK_FAILS(reduce({0, 1 << 30, 6}), AssertionError, "fall from 1073741824 to 6 at index 2");
-  CHECK_FAILS(reduce({0, -5, 6}), AssertionError, "fall from 0 to -5");
-  CHECK_FAILS(reduce({0, 2, 7}), AssertionError, "end at 7, but the axis has 6");
+  // Few segments and many have different kernels.
+  for (const usize empty : {usize{0}, usize{3000}}) {
+    const auto reduce = [&](std::vector<i32> offsets) {
+      offsets.insert(offsets.end(), empty, offsets.back());
+      library::with_checks([&] { prim::segmented_reduce(client, x, client.upload(offsets, {offsets.size()})); });
+      client.sync();
+    };
+    CHECK_FAILS(reduce({1, 6}), AssertionError, "segmented_reduce: the offsets start at 1");
+    CHECK_FAILS(reduce({0, 1 << 30, 6}), AssertionError, "fall from 1073741824 to 6 at index 2");
+    CHECK_FAILS(reduce({0, -5, 6}), AssertionError, "fall from 0 to -5");
+    CHECK_FAILS(reduce({0, 2, 7}), AssertionError, "end at 7, but the axis has 6");
+  }
 }
 
 TEST_CASE("a prefix sum over 2^32 + 1 elements reaches the last", "[.large][prim][scan]") {

@@ -2,8 +2,8 @@
 #include <ruda/ruprim/copy.hpp>
 #include <ruda/ruprim/select.hpp>
 
-#include "rublas/placed.hpp"
 #include "ruprim/affine.hpp"
+#include "ruprim/reference.hpp"
 
 namespace ruda::test {
 namespace {
@@ -11,8 +11,8 @@ namespace {
 using Indices = std::vector<i64>;
 
 std::vector<usize> lengths_for(const ComputeClient& client) {
-  const usize tile = client.device().is_gpu() ? 8192 : 512;
-  return {0, 1, 45, tile, 35 * tile + 77};
+  const usize whole_tiles = client.device().is_gpu() ? 12'288 : 1536;
+  return {0, 1, 45, whole_tiles, 18 * whole_tiles + 77};
 }
 
 usize count_in(const ComputeClient& client, const DeviceTensor& count) {
@@ -140,6 +140,18 @@ TEST_CASE("a run is of equal neighbours, or of those that a lambda calls equal",
                                                   sums.flip(0), prim::Operator::sum, same_floor)) == 2);
   CHECK(client.read<f32>(keys)[0] == 1.5);
   CHECK(client.read<f64>(sums) == std::vector<f64>{9, 2, 2.75});
+}
+
+TEST_CASE("unique sorts, and counts all NaNs as one and both zeros as one", "[prim][select]") {
+  const ComputeClient client = each_device();
+  const DeviceTensor x = client.upload(std::vector<f32>{3, NAN, -0.0F, 3, -NAN, 0, -1, 3}, {2, 4}).transpose();
+  const auto [values, counts] = prim::unique_counts(client, x);
+  for (const DeviceTensor& found : {values, prim::unique(client, x)})
+    CHECK(exact_difference(client, found, {-1, -0.0L, 3, not_a_number}) == no_difference);
+  CHECK(client.read<i64>(counts) == Indices{1, 2, 3, 2});
+  CHECK(prim::unique(client, x.slice(0, 0, 0)).shape() == Shape{0});
+  CHECK_FAILS(prim::unique(client, client.empty_tensor({2}, DType::complex64)), ArgumentError, "unique: x is",
+              "real numbers");
 }
 
 TEST_CASE("a selection refuses what it cannot do", "[prim][select]") {

@@ -21,12 +21,6 @@ constexpr usize most_shared_bytes = usize{96} << 10;
 /// More copies than fit in this cost more to clear and to add up than they save.
 constexpr usize copied_bytes = usize{32} << 10;
 
-void require_reals(const ComputeClient& client, std::string_view op, std::string_view name,
-                   const DeviceTensor& tensor) {
-  require_on(client, op, name, tensor);
-  if (is_complex(tensor.dtype())) refuse(op, format("{} is {}, but must hold real numbers", name, to_string(tensor)));
-}
-
 void require_edges(const ComputeClient& client, const DeviceTensor& edges) {
   require_reals(client, "histogram", "edges", edges);
   if (edges.rank() != 1 || edges.element_count() < 2)
@@ -69,8 +63,15 @@ usize count_groups(const DeviceInfo& device, const DeviceTensor& x, usize shared
                   divide_up(x.element_count(), usize{1} << 31));
 }
 
+/// A kernel reads what its kind of bins needs.
+struct Bounds {
+  f64 low = 0;
+  f64 high = 0;
+  DeviceTensor edges{RawBuffer{}, DType::f64, {0}};
+};
+
 void count(const ComputeClient& client, Histogram histogram, const DeviceTensor& given, const DeviceTensor& out,
-           std::initializer_list<Argument> bounds) {
+           const Bounds& bounds) {
   const usize bins = out.element_count();
   const DeviceInfo& device = library::device_of(client);
   DeviceTensor x = flat(client, given).words();
@@ -92,8 +93,7 @@ void count(const ComputeClient& client, Histogram histogram, const DeviceTensor&
   const bool is_staged = out.dtype() != DType::i64 || !out.is_contiguous();
   const DeviceTensor counts = is_staged ? client.empty_tensor({bins}, DType::i64) : out;
   fill(client, counts, 0);
-  std::vector<Argument> arguments{x, runs, head, counts, copies};
-  arguments.insert(arguments.end(), bounds);
+  const std::array<Argument, 8> arguments{x, runs, head, counts, copies, bounds.low, bounds.high, bounds.edges};
   const usize shared_bytes = copies * copy_bytes;
   library::launch(
       client, histogram_kernel(histogram),
@@ -123,7 +123,7 @@ void histogram_into(const ComputeClient& client, const DeviceTensor& x, const De
     refuse("histogram",
            format("counts is {}, but must be one shorter than the edges, {}", to_string(counts), to_string(edges)));
   require_apart("histogram", "counts", counts, "edges", edges);
-  count(client, {Bins::between_edges, x.dtype(), edges.dtype()}, x, counts, {edges});
+  count(client, {Bins::between_edges, x.dtype(), edges.dtype()}, x, counts, {.edges = edges});
 }
 
 void bincount_into(const ComputeClient& client, const DeviceTensor& x, const DeviceTensor& counts) {

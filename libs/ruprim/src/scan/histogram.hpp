@@ -39,7 +39,7 @@ struct Histogram {
 };
 
 /// Takes `x`, the whole runs in it from its first aligned value on, the index of that, the counts, the copies in shared
-/// memory, and then `low, high` or the edges.
+/// memory, `low`, `high` and the edges.
 const Program& histogram_kernel(const Histogram& histogram);
 
 }  // namespace ruda::prim::scanning

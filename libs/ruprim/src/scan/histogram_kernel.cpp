@@ -1,5 +1,6 @@
 #include <ruda/dsl/any_arithmetic.hpp>
 
+#include "common/launch_order.hpp"
 #include "scan/histogram.hpp"
 #include "scan/pass.hpp"
 
@@ -21,20 +22,48 @@ Find indexed_bins(const Val<usize>& bins) {
   };
 }
 
+/// Most values are so far from any edge that `f32` finds their bin, which on most GPUs is many times faster.
+class Estimate {
+ public:
+  Estimate(const Val<usize>& bins, const Val<f64>& low, const Val<f64>& high)
+      : bins_(cast<f32>(bins)),
+        low_(cast<f32>(low)),
+        per_unit_(cast<f32>(cast<f64>(bins) / (high - low))),
+        // In bins, and several times what the roundings of the edges and of the estimate can come to.
+        doubt_((cast<f32>(ruda::max(abs(low), abs(high))) * per_unit_ + bins_) * 0x1p-19F) {}
+
+  /// For a value within the range.
+  void operator()(const Val<f32>& value, const Count& count, const std::function<void()>& if_unsure) const {
+    const Val<f32> raw = (value - low_) * per_unit_;
+    const Val<f32> place = ruda::clamp(raw, 0.5F, bins_ - 0.5F);
+    const Val<f32> bin = floor(place);
+    if_((abs(place - bin - 0.5F) < 0.5F - doubt_) & is_finite(raw), [&] { count(cast<u32>(bin)); }).else_(if_unsure);
+  }
+
+ private:
+  Val<f32> bins_;
+  Val<f32> low_;
+  Val<f32> per_unit_;
+  Val<f32> doubt_;
+};
+
 Find even_bins(const Val<usize>& bins, const Val<f64>& low, const Val<f64>& high, DType compared) {
   // Adding this rounds to an integer, and leaves it in the low bits.
   constexpr f64 rounder = 0x1p52;
   const Val<f64> width = (high - low) / cast<f64>(bins);
   const Val<f64> per_unit = cast<f64>(bins) / (high - low);
+  const Estimate estimate(bins, low, high);
   return [=](const AnyVal& given, const Count& count) {
     const AnyVal value = given.to(compared);
-    if_((value >= AnyVal(low).to(compared)) & (value <= AnyVal(high).to(compared)), [&] {
-      // Only the nearest edge can be in doubt, so the value is held against that.
+    // Only the nearest edge can be in doubt, so the value is held against that.
+    const auto find_exactly = [&] {
       const Val<f64> rounded = ruda::max(value.to<f64>() - low, 0) * per_unit + rounder;
       const Val<f64> from_low = (rounded - rounder) * width;
       const Val<usize> edge = bit_cast<u64>(rounded) - std::bit_cast<u64>(rounder);
       count(ruda::min(edge - cast<usize>(value < AnyVal(from_low + low).to(compared)), bins - 1));
-    });
+    };
+    if_((value >= AnyVal(low).to(compared)) & (value <= AnyVal(high).to(compared)),
+        [&] { compared == DType::f32 ? estimate(value.to<f32>(), count, find_exactly) : find_exactly(); });
   };
 }
 
@@ -80,12 +109,14 @@ void trace_histogram(Parameters& parameters, const Histogram& histogram) {
   const Val<usize> head = parameters.value<usize>("head");
   Array<Atomic<i64>> counts = AnyArray::output(parameters, DType::i64, "counts").as<Atomic<i64>>();
   const Val<u32> given_copies = parameters.value<u32>("copies");
+  const Val<f64> low = parameters.value<f64>("low");
+  const Val<f64> high = parameters.value<f64>("high");
+  const AnyView edges = parameters.input(histogram.edges, "edges");
+  follow_previous_launch();
+
   const Find find = [&] {
     if (histogram.bins == Bins::indexed) return indexed_bins(counts.len());
-    if (histogram.bins == Bins::between_edges)
-      return bins_between(parameters.input(histogram.edges, "edges"), histogram.compared());
-    const Val<f64> low = parameters.value<f64>("low");
-    const Val<f64> high = parameters.value<f64>("high");
+    if (histogram.bins == Bins::between_edges) return bins_between(edges, histogram.compared());
     return even_bins(counts.len(), low, high, histogram.compared());
   }();
   if (histogram.counters == Counters::global) {

@@ -22,9 +22,10 @@ enum class Restarts : u8 {
 
 /// A scan down the columns of a matrix.
 struct Scan {
-  auto key() const {
-    return std::tuple(combiner.key(), in, out, results, restarts, offsets, is_contiguous, tile.key());
-  }
+  /// A unit has a word with a bit for each item at which it starts anew.
+  static constexpr u32 max_restarting_items = 32;
+
+  auto key() const { return std::tuple(combiner.key(), in, out, results, restarts, offsets, is_contiguous, tile); }
 
   Combiner combiner;
   ItemType in;
@@ -45,16 +46,19 @@ const Program& scan_kernel(const Scan& scan);
 /// A unit walks down each line by itself.
 const Program& serial_scan_kernel(const Scan& scan);
 
-/// Takes the offsets, whether to mirror them, the length, a tile's positions, and the array that gets the first offset
-/// past each tile's start, and then their count. It needs a unit for each of those and for each offset, which it
-/// checks.
+/// A group reduces each segment of each column by itself. Then it takes the offsets, and false.
+const Program& segment_per_group_kernel(const Scan& scan);
+
+/// Checks the offsets, and prepares a pass. Takes them, whether to mirror them, the length, a tile's positions, an
+/// array that gets the first offset past each tile's start and then their count, and the tree's slots. It needs a plane
+/// for each element of that array.
 const Program& locate_kernel(std::string_view op, DType offsets);
 
 /// What a selection writes for an item that it keeps.
-enum class Kept : u8 { tested, other, index };
+enum class Kept : u8 { nothing, tested, other, index };
 
 struct Selection {
-  auto key() const { return std::tuple(key_of(test), tested, kept, out, rank, keeps_rejected, tile.key()); }
+  auto key() const { return std::tuple(key_of(test), tested, kept, out, rank, keeps_rejected, counted, tile); }
 
   /// With one parameter it says what to keep. With two, it is true of an item and the next if that is to be dropped.
   TracedFunction test;
@@ -63,6 +67,7 @@ struct Selection {
   ItemType out;
   usize rank = 0;  ///< How many numbers an index has.
   bool keeps_rejected = false;
+  DType counted = DType::u64;  ///< Unsigned, and holds the length.
   Tile tile{};
 };
 
@@ -71,13 +76,14 @@ struct Selection {
 const Program& select_kernel(const Selection& selection);
 
 struct RunReduction {
-  auto key() const { return std::tuple(key_of(equal), combiner.key(), keys, values, out, tile.key()); }
+  auto key() const { return std::tuple(key_of(equal), combiner.key(), keys, values, out, counted, tile); }
 
   TracedFunction equal;
   Combiner combiner;
   ItemType keys;
   std::optional<ItemType> values;  ///< Without any, each is 1.
   ItemType out;
+  DType counted;  ///< Unsigned, and holds more than the length.
   Tile tile{};
 };
 

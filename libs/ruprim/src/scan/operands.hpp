@@ -18,6 +18,12 @@ inline ItemTensor flat(const ComputeClient& client, const ItemTensor& x) {
   return (x.is_contiguous() ? x : copy_of(client, x)).reshape({x.element_count()});
 }
 
+inline void require_reals(const ComputeClient& client, std::string_view op, std::string_view name,
+                          const DeviceTensor& tensor) {
+  require_on(client, op, name, tensor);
+  if (is_complex(tensor.dtype())) refuse(op, format("{} is {}, but must hold real numbers", name, to_string(tensor)));
+}
+
 /// Throws unless `out` is of integers that can hold `most`.
 inline void require_integers(std::string_view op, std::string_view name, const DeviceTensor& out, usize most) {
   if (is_integer(out.dtype()) && ruda::detail::WideInteger(most).fits(out.dtype())) return;

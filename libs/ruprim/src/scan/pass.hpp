@@ -27,15 +27,39 @@ struct PassParameters {
   AnyArray tree;
   Val<u32> strips;
   Val<u32> tiles;
-  Val<u32> ahead;
+};
+
+/// Items in memory, one for each position.
+struct Line {
+  struct Steps {
+    Val<usize> first;
+    Val<usize> step;
+  };
+
+  /// The constant is added last, so that it ends up in the instruction.
+  Val<usize> index(const Val<usize>& position, u32 further = 0) const {
+    return steps ? steps->first + position * steps->step + further * steps->step : position + further;
+  }
+
+  AnyArray array;
+  std::optional<Steps> steps{};  ///< Without them, a position is an index.
 };
 
 /// One group's part in a pass. Every unit must construct it and make each call.
 class Pass {
  public:
-  /// Takes the next tile. Those before it have then started, so waiting for them cannot deadlock. It has a barrier.
-  Pass(const PassParameters& parameters, const Tile& tile, const Val<usize>& length);
+  /// Takes the next tile. Those before it have then started, so waiting for them cannot deadlock. Meanwhile it brings a
+  /// tile of each of the `inputs` into the cache. It follows the previous launch, and has a barrier.
+  Pass(const PassParameters& parameters, const Tile& tile, const Val<usize>& length, const std::vector<Line>& inputs);
 
+  /// The same pass, in which a plane's rows take this many neighbouring positions in turn, and not just one.
+  Pass in_runs_of(u32 run) const;
+
+  /// Runs that fill the widest access to an aligned array of `type`.
+  Pass in_runs_for(const ItemType& type) const;
+
+  const Tile& tile() const { return tile_; }
+  u32 run() const { return run_; }
   const Val<u32>& number() const { return number_; }
   const Val<u32>& strip() const { return strip_; }
   Val<bool> is_last() const { return number_ + 1 == parameters_.tiles; }
@@ -44,31 +68,37 @@ class Pass {
   const Val<usize>& start() const { return start_; }
   const Val<u32>& count() const { return count_; }
 
-  /// Where in the tile one of this unit's items is.
-  Val<u32> place(usize item) const { return first_ + tile_.offset(item); }
+  /// Where in the tile this plane's stretch starts.
+  Val<u32> front() const { return PLANE_POS * tile_.plane_positions(); }
+
+  /// How far one of a unit's items is from its first, where in the tile it is, and where in the whole.
+  u32 offset(usize item) const { return static_cast<u32>(item / run_ * tile_.rows() * run_ + item % run_); }
+  Val<u32> place(usize item) const { return front() + row() * run_ + offset(item); }
+  Val<usize> position(usize item) const { return start_ + place(0) + offset(item); }
+
+  Val<u32> row() const { return UNIT_POS_PLANE / tile_.width; }
   Val<u32> column() const { return UNIT_POS_PLANE % tile_.width; }
-
-  /// The same position in the whole, with the constant added last so that it ends up in the instruction.
-  Val<usize> position(usize item) const { return start_ + first_ + tile_.offset(item); }
-
   Val<bool> is_whole() const { return count_ == tile_.positions(); }
 
-  /// This unit's items, at `index_of` their positions. Those past the end repeat the last.
-  Items load(const AnyArray& array, const std::function<Val<usize>(const Val<usize>&)>& index_of = {}) const;
+  /// This unit's items. Those past the end repeat the last.
+  Items load(const Line& line) const;
+  void store(const Line& line, const Items& items) const;
 
   /// The inclusive scan of one item in each of the plane's rows.
   AnyItem scan_rows(AnyItem item, const Combine& combine) const;
 
-  /// What precedes this plane, given the total of its column in every lane. It has barriers.
-  Prefix before_plane(const AnyItem& total, const Combine& combine) const;
+  AnyItem of_row(const AnyItem& item, const Val<u32>& row) const;
 
-  /// The scan of the whole strip at this unit's items: exclusive with an `identity`, and else inclusive.
-  Items scan(Items items, const Combine& combine, const std::optional<AnyItem>& identity = {}) const;
+  /// What precedes this plane, given the total of its column in every lane. It has barriers, and traces
+  /// `meanwhile` between two of them, where it delays no other tile.
+  Prefix before_plane(const AnyItem& total, const Combine& combine,
+                      const std::function<void()>& meanwhile = [] {}) const;
+
+  /// What precedes this unit, given the total of its one run. It has barriers.
+  Prefix before_unit(const AnyItem& total, const Combine& combine, const std::function<void()>& meanwhile) const;
 
  private:
-  AnyItem before_tile(const AnyItem& total, const Combine& combine) const;
-  AnyItem of_row(const AnyItem& item, const Val<u32>& row) const;
-  Val<u32> row() const { return UNIT_POS_PLANE / tile_.width; }
+  AnyItem before_tile(const AnyItem& total, const Combine& combine, const std::function<void()>& meanwhile) const;
 
   PassParameters parameters_;
   Tile tile_;
@@ -77,11 +107,34 @@ class Pass {
   Val<u32> strip_;
   Val<usize> start_;
   Val<u32> count_;
-  Val<u32> first_;
+  u32 run_ = 1;
 };
 
-/// Asks for the items of a tile that some group will soon take, so that memory stays busy while tiles wait.
-void prefetch_tile(const PassParameters& parameters, const Tile& tile, const AnyArray& array);
+/// Shared memory with an item for each place and column of a tile, through which a plane changes the length of its
+/// runs.
+class Exchange {
+ public:
+  Exchange(const Tile& tile, const ItemType& type);
+
+  void put(const Pass& pass, const Items& items) const;
+  AnyItem get(const Val<u32>& place, const Val<u32>& column) const { return array_.load(index(place, column)); }
+
+  Items get(const Pass& pass) const;
+
+  /// The items that this unit has in `to`, given those that it has in `from`.
+  Items operator()(const Pass& from, const Items& items, const Pass& to) const;
+
+ private:
+  Val<u32> index(const Val<u32>& place, const Val<u32>& column) const;
+  Val<u32> index(const Pass& pass, usize item) const;
+
+  Tile tile_;
+  u32 gap_;  ///< After each unit's worth of places, so that the lanes' runs start in different banks.
+  AnyArray array_;
+};
+
+/// For the kernel that prepares a pass. Like `follow_previous_launch`, but the pass may start to fetch even earlier.
+void precede_pass();
 
 /// The members of an item of `ItemType::pair` whose first is a scalar.
 inline const AnyVal& mark_of(const AnyItem& marked) { return marked.fields()[0]; }

@@ -5,19 +5,35 @@
 
 #include <ruda/dsl/any_arithmetic.hpp>
 
+#include "common/launch_order.hpp"
+
 namespace ruda::prim::scanning {
 namespace {
 
 constexpr u64 written_mark = u64{1} << 32;
 
-/// A counter, because groups need not start in the order of `GROUP_POS`.
-Val<u32> take_ticket(const PassParameters& parameters, const Tile& tile) {
-  if ((tile.trial & 2) != 0) if_target(Feature::dependent_launch, [] { wait_for_previous_launch(); });
-  Shared<u32> ticket(1, "ticket");
-  if ((tile.trial & 4) != 0) {
-    sync_group();
-    return cast<u32>(GROUP_POS);
+u32 items_per_access(const ItemType& type) {
+  return codegen::vector_alignment % type.size() == 0 ? static_cast<u32>(codegen::vector_alignment / type.size()) : 1;
+}
+
+void prefetch_tile(const Tile& tile, const Line& line, const Val<usize>& length) {
+  constexpr usize cache_line = 128;
+  const usize step = std::max<usize>(cache_line / line.array.type().size(), 1);
+  for (usize first = 0; first < tile.positions(); first += step * tile.units) {
+    const Val<u32> place = UNIT_POS * step + first;
+    const Val<usize> position = GROUP_POS * tile.positions() + place;
+    if_((place < tile.positions()) & (position < length),
+        [&] { prefetch(line.array.with_cache(Cache::l2_only).place(line.index(position))); });
   }
+}
+
+/// From a counter, because groups need not start in the order of `GROUP_POS`. They nearly do, so that tile is soon
+/// read.
+Val<u32> take_ticket(const PassParameters& parameters, const Tile& tile, const Val<usize>& length,
+                     const std::vector<Line>& inputs) {
+  for (const Line& input : inputs) if_(parameters.strips == 1, [&] { prefetch_tile(tile, input, length); });
+  follow_previous_launch();
+  Shared<u32> ticket(1, "ticket");
   if_(UNIT_POS == 0, [&] {
     if_(parameters.tiles == 1, [&] { ticket[0] = cast<u32>(GROUP_POS); }).else_([&] {
       ticket[0] = cast<u32>(parameters.tree.as<Atomic<u64>>()[0].fetch_add(1));
@@ -36,43 +52,49 @@ class Entries {
   const Tree& tree() const { return tree_; }
 
   Val<u32> level_start(const Val<u32>& level) const {
-    Var<u32> start;
-    for_(0, level, [&](const Val<u32>& lower) { start += parameters_.tiles >> tree_.radix_bits * lower; });
-    return start;
+    const Val<u32> entries = tree_.entries(parameters_.tiles);
+    return entries - (entries >> tree_.radix_bits * level);
   }
 
   void publish(const Val<u32>& entry, const AnyItem& total) const {
     const std::vector<AnyVal> words = total.to_words(DType::u32, tree_.words);
     if_(UNIT_POS_PLANE < width_, [&] {
-      for (u32 word = 0; word < tree_.words; ++word) slot(entry, word).store(words[word].to<u64>() | written_mark);
+      for (u32 word = 0; word < tree_.words; ++word)
+        slot(slot_of(entry), word).store(words[word].to<u64>() | written_mark);
     });
   }
 
-  /// Waits until every lane has its entries.
-  Items await(const std::vector<Val<u32>>& entries) const {
-    std::vector<Var<u64>> slots(entries.size() * tree_.words);
+  /// Waits until every lane has `count` entries from `first` on. Those past `last` repeat the first.
+  Items await(const Val<u32>& first, u32 count, const Val<u32>& last) const {
+    const Val<usize> base = slot_of(first);
+    std::vector<Var<u64>> slots(usize{count} * tree_.words);
+    for (u32 i = 0; i < slots.size(); ++i)
+      slots[i] = ruda::select(i / tree_.words <= last - first, Val<u64>(0), written_mark);
     const auto is_missing = [&] {
+      for (u32 i = 0; i < slots.size(); ++i) if_(slots[i] < written_mark, [&] { slots[i] = slot(base, i).load(); });
       Var<u64> marks = written_mark;
-      for (usize i = 0; i < slots.size(); ++i) {
-        slots[i] = slot(entries[i / tree_.words], static_cast<u32>(i % tree_.words)).load();
-        marks &= slots[i];
-      }
+      for (const Var<u64>& each : slots) marks &= each;
       return plane_any(marks == 0);
     };
     while_(is_missing, [] {});
     Items totals;
-    for (usize first = 0; first < slots.size(); first += tree_.words) {
+    for (u32 entry = 0; entry < count; ++entry) {
       std::vector<AnyVal> words;
-      for (usize i = first; i < first + tree_.words; ++i) words.emplace_back(cast<u32>(slots[i]));
-      totals.push_back(AnyItem::from_words(type_, words));
+      for (u32 i = 0; i < tree_.words; ++i) words.emplace_back(cast<u32>(slots[entry * tree_.words + i]));
+      const AnyItem total = AnyItem::from_words(type_, words);
+      totals.push_back(entry == 0 ? total : ruda::select(entry <= last - first, total, totals[0]));
     }
     return totals;
   }
 
  private:
-  AtomicRef<u64> slot(const Val<u32>& entry, u32 word) const {
-    const Val<usize> first = (cast<usize>(entry) * parameters_.strips + strip_) * tree_.entry_slots;
-    return parameters_.tree.as<Atomic<u64>>()[first + UNIT_POS_PLANE % width_ + (Tree::first_slot + word * width_)];
+  Val<usize> slot_of(const Val<u32>& entry) const {
+    return (cast<usize>(strip_) * tree_.entries(parameters_.tiles) + entry) * tree_.entry_slots +
+           UNIT_POS_PLANE % width_;
+  }
+
+  AtomicRef<u64> slot(const Val<usize>& first, u32 word) const {
+    return parameters_.tree.as<Atomic<u64>>()[first + (Tree::first_slot + word * width_)];
   }
 
   const PassParameters& parameters_;
@@ -84,13 +106,18 @@ class Entries {
 
 }  // namespace
 
-const Program& clear_kernel(bool overlaps) {
-  static library::Kernels<bool> kernels;
-  return kernels.get(overlaps, [&] {
-    return Kernel{"prim.clear_tree", [&](Array<u64>& slots) {
-      if (overlaps) if_target(Feature::dependent_launch, [] { allow_next_launch(); });
-      if_(ABSOLUTE_POS < slots.len(), [&] { slots[ABSOLUTE_POS] = 0; });
-    }};
+const Program& clear_kernel() {
+  static const Kernel kernel{"prim.clear_tree", [](Array<u64>& slots) {
+    precede_pass();
+    if_(ABSOLUTE_POS < slots.len(), [&] { slots[ABSOLUTE_POS] = 0; });
+  }};
+  return kernel;
+}
+
+void precede_pass() {
+  if_target(Feature::dependent_launch, [] {
+    allow_next_launch();
+    wait_for_previous_launch();
   });
 }
 
@@ -102,36 +129,54 @@ AnyItem Prefix::before(const AnyItem& item, const Combine& combine) const {
 PassParameters::PassParameters(Parameters& parameters)
     : tree(AnyArray::output(parameters, DType::u64, "tree")),
       strips(parameters.value<u32>("strips")),
-      tiles(parameters.value<u32>("tiles")),
-      ahead(parameters.value<u32>("ahead")) {}
+      tiles(parameters.value<u32>("tiles")) {}
 
-Pass::Pass(const PassParameters& parameters, const Tile& tile, const Val<usize>& length)
+Pass::Pass(const PassParameters& parameters, const Tile& tile, const Val<usize>& length,
+           const std::vector<Line>& inputs)
     : parameters_(parameters),
       tile_(tile),
-      ticket_(take_ticket(parameters, tile)),
+      ticket_(take_ticket(parameters, tile, length, inputs)),
       number_(ticket_ / parameters.strips),
       strip_(ticket_ % parameters.strips),
       start_(cast<usize>(number_) * tile.positions()),
-      count_(cast<u32>(ruda::min(length - start_, tile.positions()))),
-      first_(PLANE_POS * tile.plane_positions() + row() * tile.run) {}
+      count_(cast<u32>(ruda::min(length - start_, tile.positions()))) {}
 
-Items Pass::load(const AnyArray& array, const std::function<Val<usize>(const Val<usize>&)>& index_of) const {
-  const auto index = [&](const Val<usize>& at) { return index_of ? index_of(at) : at; };
+Pass Pass::in_runs_of(u32 run) const {
+  Pass other = *this;
+  other.run_ = std::gcd(run, tile_.items);
+  return other;
+}
+
+Pass Pass::in_runs_for(const ItemType& type) const { return in_runs_of(items_per_access(type)); }
+
+Items Pass::load(const Line& line) const {
   std::vector<AnyItemVar> slots;
-  while (slots.size() < tile_.items) slots.emplace_back(array.type());
+  while (slots.size() < tile_.items) slots.emplace_back(line.array.type());
   if_(is_whole(), [&] {
-    for (usize first = 0; first < tile_.items; first += tile_.run) {
-      const Items run = array.load(index(position(first)), tile_.run);
+    for (usize first = 0; first < tile_.items; first += run_) {
+      const Items run = line.array.load(line.index(position(0), offset(first)), run_);
       for (usize i = 0; i < run.size(); ++i) slots[first + i].set(run[i]);
     }
   }).else_([&] {
     if_(count_ != 0, [&] {
-      for (usize i = 0; i < tile_.items; ++i) slots[i].set(array.load(index(start_ + ruda::min(place(i), count_ - 1))));
+      for (usize i = 0; i < tile_.items; ++i)
+        slots[i].set(line.array.load(line.index(start_ + ruda::min(place(i), count_ - 1))));
     });
   });
   Items items;
   for (const AnyItemVar& slot : slots) items.push_back(slot.get());
   return items;
+}
+
+void Pass::store(const Line& line, const Items& items) const {
+  const auto store_run = [&](usize first, usize count) {
+    line.array.store(line.index(position(0), offset(first)), std::span(items).subspan(first, count));
+  };
+  if_(is_whole(), [&] {
+    for (usize first = 0; first < items.size(); first += run_) store_run(first, run_);
+  }).else_([&] {
+    for (usize i = 0; i < items.size(); ++i) if_(place(i) < count_, [&] { store_run(i, 1); });
+  });
 }
 
 AnyItem Pass::scan_rows(AnyItem item, const Combine& combine) const {
@@ -144,7 +189,7 @@ AnyItem Pass::of_row(const AnyItem& item, const Val<u32>& row) const {
   return tile_.rows() == 1 ? item : plane_shuffle(item, row * tile_.width + column());
 }
 
-AnyItem Pass::before_tile(const AnyItem& total, const Combine& combine) const {
+AnyItem Pass::before_tile(const AnyItem& total, const Combine& combine, const std::function<void()>& meanwhile) const {
   const Entries entries(parameters_, tile_, total.type(), strip_);
   const u32 bits = entries.tree().radix_bits;
   const u32 radix = entries.tree().radix();
@@ -154,6 +199,7 @@ AnyItem Pass::before_tile(const AnyItem& total, const Combine& combine) const {
   const AnyArray of_levels = AnyArray::shared(total.type(), divide_up(32, bits) * tile_.width, "of_levels");
 
   if_(PLANE_POS == 0 && !is_last(), [&] { entries.publish(number_, total); });
+  meanwhile();
 
   // A plane for each level, so that a block's entry never waits for anything outside the block.
   for_(PLANE_POS, levels, tile_.planes(), [&](const Val<u32>& level) {
@@ -161,10 +207,8 @@ AnyItem Pass::before_tile(const AnyItem& total, const Combine& combine) const {
     if_(digit == 0, [] { continue_(); });
     const Val<bool> ends_block = (countr_zero(number_ + 1) >= bits * (level + 1)) & !is_last();
     const Val<u32> first = entries.level_start(level) + (number_ >> bits * level) - digit;
-    std::vector<Val<u32>> wanted;
-    for (u32 i = 0; i < per_row; ++i)
-      wanted.push_back(first + ruda::min(row() * per_row + i, digit - cast<u32>(!ends_block)));
-    const Items found = entries.await(wanted);
+    const Val<u32> last = first + digit - cast<u32>(!ends_block);
+    const Items found = entries.await(ruda::min(first + row() * per_row, last), per_row, last);
 
     AnyItem sum = found[0];
     for (u32 i = 1; i < per_row; ++i) sum = ruda::select(row() * per_row + i < digit, combine(sum, found[i]), sum);
@@ -187,7 +231,7 @@ AnyItem Pass::before_tile(const AnyItem& total, const Combine& combine) const {
   return prefix.get();
 }
 
-Prefix Pass::before_plane(const AnyItem& total, const Combine& combine) const {
+Prefix Pass::before_plane(const AnyItem& total, const Combine& combine, const std::function<void()>& meanwhile) const {
   const AnyArray of_planes = AnyArray::shared(total.type(), usize{tile_.planes()} * tile_.width, "of_planes");
   if_(row() == 0, [&] { of_planes.store(PLANE_POS * tile_.width + column(), total); });
   sync_group();
@@ -197,47 +241,53 @@ Prefix Pass::before_plane(const AnyItem& total, const Combine& combine) const {
     within = ruda::select(PLANE_POS == plane, running, within);
     running = combine(running, of_planes.load(column() + plane * tile_.width));
   }
-  const Prefix outside{before_tile(running, combine), number_ != 0};
+  const Prefix outside{before_tile(running, combine, meanwhile), number_ != 0};
   return {ruda::select(PLANE_POS == 0, outside.value, outside.before(within, combine)), (number_ | PLANE_POS) != 0};
 }
 
-Items Pass::scan(Items items, const Combine& combine, const std::optional<AnyItem>& identity) const {
-  // The first item of each run takes in what precedes it in the plane, so the wait needs no register but the items'.
-  std::optional<AnyItem> carried = identity;
-  for (auto run = items.begin(); run != items.end(); run += tile_.run) {
-    const AnyItem through = scan_rows(std::accumulate(run + 1, run + tile_.run, *run, combine), combine);
-    const auto after_carried = [&](const AnyItem& item) { return carried ? combine(*carried, item) : item; };
-    if (tile_.run == 1 && !identity) {
-      *run = after_carried(through);
-    } else {
-      const AnyItem above = after_carried(plane_shuffle_up(through, tile_.width));
-      const Prefix prefix = carried ? Prefix{ruda::select(row() == 0, *carried, above)} : Prefix{above, row() != 0};
-      if (identity) std::shift_right(run, run + tile_.run, 1);
-      *run = identity ? prefix.value : prefix.before(*run, combine);
-    }
-    carried = after_carried(of_row(through, tile_.rows() - 1));
-  }
-
-  const Prefix prefix = before_plane(*carried, combine);
-  for (usize i = 0; i < items.size(); ++i)
-    items[i] = i % tile_.run == 0 ? prefix.before(items[i], combine) : combine(items[i - 1], items[i]);
-  return items;
+Prefix Pass::before_unit(const AnyItem& total, const Combine& combine, const std::function<void()>& meanwhile) const {
+  if (tile_.rows() == 1) return before_plane(total, combine, meanwhile);
+  const AnyItem through = scan_rows(total, combine);
+  const AnyItem above = plane_shuffle_up(through, tile_.width);
+  const Prefix plane = before_plane(of_row(through, tile_.rows() - 1), combine, meanwhile);
+  return {ruda::select(row() == 0, plane.value, plane.before(above, combine)), plane.exists.value() | (row() != 0)};
 }
 
-void prefetch_tile(const PassParameters& parameters, const Tile& tile, const AnyArray& array) {
-  constexpr usize line_bytes = 128;
-  const usize step = std::max<usize>(line_bytes / array.type().size(), 1);
-  const auto fetch = [&](const Val<usize>& number) {
-    for (usize first = 0; first < tile.positions(); first += step * tile.units) {
-      const Val<u32> place = UNIT_POS * step + first;
-      const Val<usize> index = number * tile.positions() + place;
-      if_((place < tile.positions()) & (index < array.len()),
-          [&] { prefetch(array.with_cache(Cache::l2_only).place(index)); });
-    }
-  };
-  if ((tile.trial & 32) != 0) return;
-  if_(GROUP_POS < parameters.ahead, [&] { fetch(GROUP_POS); });
-  fetch(GROUP_POS + parameters.ahead);
+Exchange::Exchange(const Tile& tile, const ItemType& type)
+    : tile_(tile),
+      gap_(tile.rows() == 1 || tile.items == 1 ? 0 : (tile.width == 1 ? items_per_access(type) : 1)),
+      array_(AnyArray::shared(type, usize{tile.units} * (tile.items + gap_), "exchange")) {}
+
+Val<u32> Exchange::index(const Val<u32>& place, const Val<u32>& column) const {
+  return (place + place / tile_.items * gap_) * tile_.width + column;
+}
+
+Val<u32> Exchange::index(const Pass& pass, usize item) const {
+  const u32 offset = pass.offset(item);
+  if (offset % tile_.items != 0 && pass.run() != tile_.items) return index(pass.place(item), pass.column());
+  return index(pass.place(0), pass.column()) + (offset + offset / tile_.items * gap_) * tile_.width;
+}
+
+void Exchange::put(const Pass& pass, const Items& items) const {
+  const u32 run = tile_.width == 1 ? pass.run() : 1;
+  for (usize first = 0; first < items.size(); first += run)
+    array_.store(index(pass, first), std::span(items).subspan(first, run));
+}
+
+Items Exchange::operator()(const Pass& from, const Items& items, const Pass& to) const {
+  if (from.run() == to.run() || tile_.rows() == 1) return items;
+  put(from, items);
+  sync_plane();
+  return get(to);
+}
+
+Items Exchange::get(const Pass& pass) const {
+  Items items;
+  while (items.size() < tile_.items) {
+    const Items run = array_.load(index(pass, items.size()), tile_.width == 1 ? pass.run() : 1);
+    items.insert(items.end(), run.begin(), run.end());
+  }
+  return items;
 }
 
 Combine restarting(const Combiner& combiner) {

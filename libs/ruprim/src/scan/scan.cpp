@@ -113,6 +113,13 @@ bool is_serial_faster(const DeviceInfo& device, const Matrix& x, usize length) {
   return is_wide && (length <= 64 || lines >= usize{device.multiprocessors} * 512);
 }
 
+/// Whether there is so little to do that one launch beats two, even if one group gets it all.
+bool is_group_per_segment_faster(const DeviceInfo& device, const Matrix& x, usize segments) {
+  const usize groups = segments * x.across.extent;
+  return groups != 0 && groups <= usize{device.multiprocessors} * 8 &&
+         x.down.extent <= usize{device.multiprocessors} * 1024;
+}
+
 void launch_scan(const ComputeClient& client, std::string_view op, Scan scan, const Matrix& x, const Matrix& out,
                  usize length, const ScanOptions& options) {
   const DeviceInfo& device = library::device_of(client);
@@ -123,30 +130,39 @@ void launch_scan(const ComputeClient& client, std::string_view op, Scan scan, co
   std::vector<Argument> arguments{x.array,       x.first,         x.down.step, x.across.step, out.array, out.first,
                                   out.down.step, out.across.step, positions,   columns,       length};
   if (!options.segments && is_serial_faster(device, x, length)) {
-    scan.tile = Tile::choose(op, device, 2 * std::max<usize>(held_bytes, 4), 1, 1, options.tiling);
+    scan.tile = Tile::choose(op, device, 2 * std::max<usize>(held_bytes, 4), Tile::Load::medium, 1, options.tiling);
     const Grid grid{.groups = divide_up(positions / length * columns, scan.tile.units), .units = scan.tile.units};
     return library::launch(client, serial_scan_kernel(scan), grid, arguments);
   }
 
   scan.restarts = options.segments ? Restarts::at_offsets : (length < positions ? Restarts::periodic : Restarts::never);
   scan.is_contiguous = x.is_aligned_vector() && (scan.results == Results::totals || out.is_aligned_vector());
-  const usize moved = std::max(scan.in.size(), scan.out.size());
-  const usize run =
-      scan.is_contiguous && codegen::vector_alignment % moved == 0 ? codegen::vector_alignment / moved : 1;
-  scan.tile = Tile::choose(op, device, held_bytes, static_cast<u32>(run), choose_width(scan, x), options.tiling);
-
-  Buffer<u64> firsts;
-  if (options.segments) {
-    const DeviceTensor& offsets = *options.segments;
-    scan.offsets = offsets.dtype();
-    firsts = client.empty<u64>(scan.tile.count_for(positions) + 1);
-    library::launch(client, locate_kernel(op, scan.offsets),
-                    Grid::cover(std::max(firsts.size(), offsets.element_count())),
-                    std::array<Argument, 5>{offsets, options.reverse, length, scan.tile.positions(), firsts});
-    arguments.insert(arguments.end(), {offsets, options.reverse, firsts});
-  }
+  const u32 width = choose_width(scan, x);
+  const bool is_plain = scan.is_contiguous && scan.restarts == Restarts::never;
+  const Tile::Load load = is_plain ? Tile::Load::light : (width == 1 ? Tile::Load::medium : Tile::Load::heavy);
+  scan.tile = Tile::choose(op, device, held_bytes, load, width, options.tiling);
+  if (scan.restarts != Restarts::never) scan.tile.items = std::min(scan.tile.items, Scan::max_restarting_items);
   const ItemType combined = scan.restarts == Restarts::never ? type : ItemType::pair(DType::boolean, type);
-  launch_pass(client, scan_kernel(scan), scan.tile, combined, std::move(arguments), positions, columns);
+  if (!options.segments)
+    return launch_pass(client, scan_kernel(scan), scan.tile, combined, std::move(arguments), positions, columns);
+
+  const DeviceTensor& offsets = *options.segments;
+  const usize segments = offsets.element_count() - 1;
+  scan.offsets = offsets.dtype();
+  arguments.insert(arguments.end(), {offsets, options.reverse});
+  if (scan.results == Results::totals && is_group_per_segment_faster(device, x, segments)) {
+    scan.tile = Tile::choose(op, device, 4 * std::max<usize>(held_bytes, 4), Tile::Load::medium);
+    return library::launch(client, segment_per_group_kernel(scan),
+                           {.groups = {segments, columns}, .units = scan.tile.units}, arguments);
+  }
+  const Buffer<u64> firsts = client.empty<u64>(scan.tile.count_for(positions) + 1);
+  arguments.emplace_back(firsts);
+  launch_pass(client, scan_kernel(scan), scan.tile, combined, std::move(arguments), positions, columns,
+              [&](const Buffer<u64>& slots) {
+    const usize units = std::max({firsts.size() * plane_size, slots.size() / 4, segments / 4});
+    library::launch(client, locate_kernel(op, scan.offsets), Grid::cover(units),
+                    std::array<Argument, 6>{offsets, options.reverse, length, scan.tile.positions(), firsts, slots});
+  });
 }
 
 usize axis_of(std::string_view op, const ItemTensor& x, int axis) {

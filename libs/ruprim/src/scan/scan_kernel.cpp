@@ -1,3 +1,4 @@
+#include "common/launch_order.hpp"
 #include "scan/kernels.hpp"
 #include "scan/pass.hpp"
 
@@ -15,6 +16,8 @@ struct Matrix {
   Val<usize> index(const Val<usize>& position, const Val<usize>& column) const {
     return first + column * cast<usize>(across) + position * cast<usize>(down);
   }
+
+  Line column(const Val<usize>& which) const { return {array, {{index(0, which), cast<usize>(down)}}}; }
 
   AnyArray array;
   Val<usize> first;
@@ -50,6 +53,16 @@ struct Offsets {
     return ruda::select(is_mirrored, length - offset, offset);
   }
 
+  void check(std::string_view op, const Val<usize>& i, const Val<usize>& length) const {
+    const Val<i64> offset = given.load({i}).to<i64>();
+    const Val<i64> previous = given.load({ruda::max(i, 1) - 1}).to<i64>();
+    assert_(i != 0 || offset == 0, format("{}: the offsets start at {{}}, not at 0", op), offset);
+    assert_(offset >= previous, format("{}: the offsets fall from {{}} to {{}} at index {{}}", op), previous, offset,
+            i);
+    assert_(i + 1 != count() || cast<usize>(offset) == length,
+            format("{}: the offsets end at {{}}, but the axis has {{}} items", op), offset, length);
+  }
+
   AnyView given;
   Val<bool> is_mirrored;
 };
@@ -67,95 +80,117 @@ struct Segments {
   AnyArray firsts;
 };
 
-using Marks = std::vector<Val<bool>>;
+// These give a bit for each of a unit's neighbouring items at which the scan starts anew.
 
-Marks periodic_starts(const Pass& pass, const Tile& tile, const Val<usize>& length) {
-  // A tile has at most one start of lines that are longer, so a shorter period with the right phase serves for them.
-  const u32 longest = 2 * tile.positions();
-  const Val<usize> passed = pass.start() % length;
-  const Val<usize> gap = ruda::min(ruda::select(passed == 0, 0, length - passed), tile.positions());
-  const Val<u32> period = cast<u32>(ruda::min(length, longest));
-  const Val<u32> phase = cast<u32>(ruda::select(length <= longest, passed, longest - gap));
-
-  // For numbers of 16 bits, the wrapped product with the reciprocal is the remainder as a fraction of the period.
-  static_assert(3 * Tile::max_positions <= 1 << 16);
-  const Val<u32> below_reciprocal = ~u32{0} / period;
-  Marks starts;
-  for (usize i = 0; i < tile.items; ++i)
-    starts.push_back((pass.place(i) + phase) * (below_reciprocal + 1) <= below_reciprocal);
+Val<u32> periodic_starts(const Pass& pass, const Val<usize>& length) {
+  const u32 items = pass.tile().items;
+  const Val<usize> passed = pass.position(0) % length;
+  const Val<u32> first = cast<u32>(ruda::min(ruda::select(passed == 0, 0, length - passed), items));
+  Var<u32> starts;
+  for_(first, items, cast<u32>(ruda::clamp(length, 1, items)), [&](const Val<u32>& i) { starts |= Val<u32>(1) << i; });
   return starts;
 }
 
-Marks starts_at_offsets(const Pass& pass, const Tile& tile, const Segments& segments, const Val<usize>& length) {
-  const AnyArray bits = AnyArray::shared(DType::u32, divide_up(tile.positions(), 32), "starts");
-  for_(UNIT_POS, bits.len(), tile.units, [&](const Val<usize>& word) { bits.as<u32>()[word] = 0; });
+Val<u32> starts_at_offsets(const Pass& pass, const Segments& segments, const Val<usize>& length) {
+  const Tile& tile = pass.tile();
+  const AnyArray starts = AnyArray::shared(DType::u32, tile.units, "starts");
+  starts.as<u32>()[UNIT_POS] = 0;
   sync_group();
   const auto range = segments.within(pass);
   for_(range.first - 1 + UNIT_POS, range.second, tile.units, [&](const Val<usize>& i) {
     const Val<usize> place = segments.offsets.at(i, length) - pass.start();
-    if_(place < tile.positions(),
-        [&] { bits.as<Atomic<u32>>()[place / 32].fetch_or(Val<u32>(1) << place % 32, MemoryScope::group); });
+    if_(place < tile.positions(), [&] {
+      starts.as<Atomic<u32>>()[place / tile.items].fetch_or(Val<u32>(1) << place % tile.items, MemoryScope::group);
+    });
   });
   sync_group();
-  Marks starts;
-  for (usize first = 0; first < tile.items; first += tile.run) {
-    const Val<u32> run = bits.as<u32>()[pass.place(first) / 32] >> pass.place(first) % 32;
-    for (usize i = 0; i < tile.run; ++i) starts.push_back((run & (1U << i)) != 0);
-  }
-  return starts;
+  return starts.as<u32>()[pass.place(0) / tile.items];
 }
 
-Items scan_items(const Pass& pass, const Scan& scan, Items items, const Marks& starts) {
-  const Combiner& combiner = scan.combiner;
-  const std::optional<AnyItem> identity = scan.results == Results::exclusive ? combiner.start() : std::nullopt;
-  for (AnyItem& item : items) item = combiner.take(item);
-  if (starts.empty()) return pass.scan(items, combiner, identity);
-
-  for (usize i = 0; i < items.size(); ++i) items[i] = AnyItem::pair(starts[i], items[i]);
-  items = pass.scan(items, restarting(combiner),
-                    identity ? std::optional(AnyItem::pair(Val<bool>(false), *identity)) : std::nullopt);
-  for (usize i = 0; i < items.size(); ++i) {
-    items[i] = value_of(items[i], combiner.type());
-    if (identity) items[i] = ruda::select(starts[i], *identity, items[i]);
+/// A unit's neighbouring items, scanned by themselves.
+class Run {
+ public:
+  Run(const Scan& scan, Items own, const std::optional<Val<u32>>& starts)
+      : items(std::move(own)), combiner_(scan.combiner), starts_(starts), total_(items[0]) {
+    for (usize i = 1; i < items.size(); ++i) items[i] = at_start(i, items[i], combiner_(items[i - 1], items[i]));
+    total_ = items.back();
+    if (scan.results != Results::exclusive) return;
+    const AnyItem identity = combiner_.start().value();
+    for (usize i = items.size(); i-- > 0;) items[i] = i == 0 ? identity : at_start(i, identity, items[i - 1]);
   }
-  return items;
-}
 
-void store_items(const Pass& pass, const Scan& scan, const Operands& operands, const Items& items) {
-  const Tile& tile = scan.tile;
-  const Val<usize> column = cast<usize>(pass.strip()) * tile.width + pass.column();
-  const auto store = [&](usize first, usize count) {
-    const Val<usize> position = pass.position(first);
-    ((tile.trial & 8) != 0 ? operands.out.array.with_cache(Cache::streaming) : operands.out.array)
-        .store(scan.is_contiguous ? position : operands.out.index(position, column),
-               std::span(items).subspan(first, count));
-  };
-  if_(column >= operands.columns, [] { return_(); });
-  if_(pass.is_whole(), [&] {
-    for (usize first = 0; first < items.size(); first += tile.run) store(first, tile.run);
-  }).else_([&] {
-    for (usize i = 0; i < items.size(); ++i) if_(pass.place(i) < pass.count(), [&] { store(i, 1); });
+  // Runs combine as their totals do, each marked with whether it has a start, if any can.
+  AnyItem total() const { return starts_ ? AnyItem::pair(*starts_ != 0, total_) : total_; }
+  Combine combine() const { return starts_ ? restarting(combiner_) : Combine(combiner_); }
+  AnyItem value(const AnyItem& total) const { return starts_ ? value_of(total, combiner_.type()) : total; }
+
+  /// How many items come before the first start, and so take in what precedes them. Without a start, more than a
+  /// tile's.
+  Val<i32> reach() const {
+    constexpr i32 all = 2 * Tile::max_positions;
+    return starts_ ? ruda::select(*starts_ != 0, cast<i32>(countr_zero(*starts_)), all) : Val<i32>(all);
+  }
+
+  /// Puts `earlier` before the items, which lie as in `pass`, that are less than `count` places from the first.
+  void prepend(const Pass& pass, const AnyItem& earlier, const Val<i32>& count) {
+    for (usize i = 0; i < items.size(); ++i)
+      items[i] = Prefix{earlier, count > pass.offset(i)}.before(items[i], combiner_);
+  }
+
+  bool can_restart() const { return starts_.has_value(); }
+
+  Items items;
+
+ private:
+  AnyItem at_start(usize i, const AnyItem& anew, const AnyItem& continued) const {
+    return starts_ ? ruda::select((*starts_ & (1U << i)) != 0, anew, continued) : continued;
+  }
+
+  const Combiner& combiner_;
+  std::optional<Val<u32>> starts_;
+  AnyItem total_;
+};
+
+/// The scan of the whole strip, at the places that this unit has in `writing`. A plane of several rows scans its
+/// stretch and leaves it in the exchange, so that the wait for earlier tiles needs few registers.
+Items finish_scan(const Pass& pass, Run run, const std::optional<Exchange>& exchange, const Pass& writing) {
+  const Tile& tile = pass.tile();
+  const AnyItem through = pass.scan_rows(run.total(), run.combine());
+  const Prefix prefix = pass.before_plane(pass.of_row(through, tile.rows() - 1), run.combine(), [&] {
+    if (!exchange) return;
+    run.prepend(pass, run.value(plane_shuffle_up(through, tile.width)), ruda::select(pass.row() != 0, run.reach(), 0));
+    exchange->put(pass, run.items);
   });
+  if (exchange) run.items = exchange->get(writing);
+  const Val<i32> reach = run.can_restart() && exchange
+                             ? plane_min(cast<i32>(pass.place(0)) + run.reach()) - cast<i32>(writing.place(0))
+                             : run.reach();
+  run.prepend(writing, run.value(prefix.value), ruda::select(prefix.exists.value(), reach, 0));
+  return run.items;
 }
 
-/// The scan at a segment's last item is its total, so the tile with that item writes it.
-void store_totals(const Pass& pass, const Scan& scan, const Operands& operands, const Segments& segments,
-                  const Items& items) {
+/// The scan at a segment's last item is its total, so the tile with that item writes it. Only there is the scan
+/// finished.
+void store_totals(const Pass& pass, const Scan& scan, const Run& run, const Exchange& exchange,
+                  const Operands& operands, const Segments& segments, const Val<usize>& column) {
   const Tile& tile = scan.tile;
-  const AnyArray scanned = AnyArray::shared(scan.out, usize{tile.positions()} * tile.width, "scanned");
-  for (usize first = 0; first < items.size(); first += tile.run)
-    scanned.store(pass.place(first) * tile.width + pass.column(), std::span(items).subspan(first, tile.run));
-  sync_group();
-
-  const Val<usize> column = cast<usize>(pass.strip()) * tile.width + pass.column();
-  if_(column >= operands.columns, [] { return_(); });
   const auto range = segments.within(pass);
+  const Prefix prefix = pass.before_unit(run.total(), run.combine(), [&] { exchange.put(pass, run.items); });
+  const AnyArray prefixes = AnyArray::shared(ItemType::pair(DType::i32, scan.combiner.type()), tile.units, "prefixes");
+  prefixes.store(UNIT_POS, AnyItem::pair(ruda::select(prefix.exists.value(), run.reach(), 0), run.value(prefix.value)));
+  sync_group();
+
+  if_(column >= operands.columns, [] { return_(); });
   for_(range.first + UNIT_POS / tile.width, range.second, tile.units / tile.width, [&](const Val<usize>& i) {
     const Val<usize> end = segments.offsets.at(i, operands.length);
     const Val<usize> last = end - 1 - pass.start();
-    const AnyItemVar total(scan.combiner.start().value().to(scan.out));
-    if_((end != segments.offsets.at(i - 1, operands.length)) & (last < pass.count()),
-        [&] { total.set(scanned.load(last * tile.width + pass.column())); });
+    const AnyItemVar total(scan.combiner.start().value());
+    if_((end != segments.offsets.at(i - 1, operands.length)) & (last < pass.count()), [&] {
+      const Val<u32> place = cast<u32>(last);
+      const AnyItem earlier = prefixes.load(place / tile.items * tile.width + pass.column());
+      const Prefix before{run.value(earlier), place % tile.items < mark_of(earlier).to<u32>()};
+      total.set(before.before(exchange.get(place, pass.column()), scan.combiner));
+    });
     operands.out.array.store(operands.out.index(i - 1, column), total.get());
   });
 }
@@ -166,19 +201,54 @@ void trace_scan(Parameters& parameters, const Scan& scan) {
   std::optional<Segments> segments;
   if (scan.restarts == Restarts::at_offsets) segments.emplace(parameters, scan.offsets);
   const PassParameters last(parameters);
+  const auto line_of = [&](const Matrix& matrix, const Val<usize>& column) {
+    return scan.is_contiguous ? Line{matrix.array} : matrix.column(column);
+  };
 
-  if (scan.is_contiguous) prefetch_tile(last, tile, operands.x.array);
-  const Pass pass(last, tile, operands.positions);
-  const Val<usize> column = ruda::min(cast<usize>(pass.strip()) * tile.width + pass.column(), operands.columns - 1);
-  const Items items = pass.load(
-      (tile.trial & 16) != 0 ? operands.x.array.with_cache(Cache::streaming) : operands.x.array,
-      [&](const Val<usize>& position) { return scan.is_contiguous ? position : operands.x.index(position, column); });
-  const Marks starts = segments                              ? starts_at_offsets(pass, tile, *segments, operands.length)
-                       : scan.restarts == Restarts::periodic ? periodic_starts(pass, tile, operands.length)
-                                                             : Marks{};
-  const Items results = scan_items(pass, scan, items, starts);
-  if (segments && scan.results == Results::totals) return store_totals(pass, scan, operands, *segments, results);
-  store_items(pass, scan, operands, results);
+  const Pass pass(last, tile, operands.positions, std::vector(tile.width == 1 ? 1 : 0, line_of(operands.x, 0)));
+  const Pass reading = scan.is_contiguous ? pass.in_runs_for(scan.in) : pass;
+  const Pass scanning = pass.in_runs_of(tile.items);
+  const Pass writing = scan.is_contiguous ? pass.in_runs_for(scan.out) : pass;
+  const Val<usize> column = cast<usize>(pass.strip()) * tile.width + pass.column();
+
+  Items items = reading.load(line_of(operands.x, ruda::min(column, operands.columns - 1)));
+  std::optional<Val<u32>> starts;
+  if (segments) starts.emplace(starts_at_offsets(scanning, *segments, operands.length));
+  if (scan.restarts == Restarts::periodic) starts.emplace(periodic_starts(scanning, operands.length));
+  for (AnyItem& item : items) item = scan.combiner.take(item);
+  std::optional<Exchange> exchange;
+  if (tile.rows() > 1 || scan.results == Results::totals) exchange.emplace(tile, scan.combiner.type());
+  const Run run(scan, exchange ? (*exchange)(reading, items, scanning) : items, starts);
+
+  if (scan.results == Results::totals)
+    return store_totals(scanning, scan, run, exchange.value(), operands, segments.value(), column);
+  items = finish_scan(scanning, run, exchange, writing);
+  if_(column < operands.columns, [&] { writing.store(line_of(operands.out, column), items); });
+}
+
+void trace_segment_per_group(Parameters& parameters, const Scan& scan) {
+  const Combiner& combiner = scan.combiner;
+  const Tile& tile = scan.tile;
+  const Operands operands(parameters, scan);
+  const Offsets offsets(parameters, scan.offsets);
+  follow_previous_launch();
+  const Val<usize> segment = GROUP_POS_X;
+  const Line line = operands.x.column(GROUP_POS_Y);
+  const Val<usize> end = ruda::min(offsets.at(segment + 1, operands.length), operands.length);
+  const AnyItem identity = combiner.start().value();
+
+  const AnyItemVar total(identity);
+  for_(offsets.at(segment, operands.length), end, tile.positions(), [&](const Val<usize>& start) {
+    const Val<usize> first = start + UNIT_POS * tile.items;
+    AnyItem own = identity;
+    for (u32 i = 0; i < tile.items; ++i) {
+      const AnyItem item = combiner.take(line.array.load(line.index(ruda::min(first + i, end - 1))));
+      own = ruda::select(first + i < end, combiner(own, item), own);
+    }
+    total.set(combiner(total.get(), detail::group_reduce(own, combiner)));
+  });
+  if_(UNIT_POS == 0, [&] { operands.out.array.store(operands.out.index(segment, GROUP_POS_Y), total.get()); });
+  if_(UNIT_POS < 2, [&] { offsets.check("segmented_reduce", segment + UNIT_POS, operands.length); });
 }
 
 void trace_serial_scan(Parameters& parameters, const Scan& scan) {
@@ -215,27 +285,37 @@ void trace_serial_scan(Parameters& parameters, const Scan& scan) {
   }
 }
 
+/// As `partition_point`, with the lanes of a plane trying 32 indices at a time.
+Val<usize> partition_point_of_plane(const Val<usize>& count,
+                                    const std::function<Val<bool>(const Val<usize>&)>& is_before) {
+  Var<usize> first;
+  Var<usize> end = count;
+  while_([&] { return first < end; }, [&] {
+    const Val<usize> step = (end - first + (plane_size - 1)) / plane_size;
+    const Val<usize> tried = first + (UNIT_POS_PLANE + 1) * step - 1;
+    first += popcount(plane_ballot(tried < end && is_before(tried))) * step;
+    end = ruda::min(end, first + step - 1);
+  });
+  return first;
+}
+
 void trace_locate(Parameters& parameters, std::string_view op, DType dtype) {
   const Offsets offsets(parameters, dtype);
   const Val<usize> length = parameters.value<usize>("length");
   const Val<u32> positions = parameters.value<u32>("positions");
   Array<u64> firsts = AnyArray::output(parameters, DType::u64, "firsts").as<u64>();
-  const Val<usize> i = ABSOLUTE_POS;
+  Array<u64> slots = AnyArray::output(parameters, DType::u64, "slots").as<u64>();
+  precede_pass();
 
-  if_(i < offsets.count(), [&] {
-    const Val<i64> offset = offsets.given.load({i}).to<i64>();
-    const Val<i64> previous = offsets.given.load({ruda::max(i, 1) - 1}).to<i64>();
-    assert_(i != 0 || offset == 0, format("{}: the offsets start at {{}}, not at 0", op), offset);
-    assert_(offset >= previous, format("{}: the offsets fall from {{}} to {{}} at index {{}}", op), previous, offset,
-            i);
-    assert_(i + 1 != offsets.count() || cast<usize>(offset) == length,
-            format("{}: the offsets end at {{}}, but the axis has {{}} items", op), offset, length);
+  const Val<usize> tile = ABSOLUTE_POS / plane_size;
+  if_(tile < firsts.len(), [&] {
+    const Val<usize> passed = partition_point_of_plane(
+        offsets.count(), [&](const Val<usize>& at) { return offsets.at(at, length) <= tile * positions; });
+    if_(UNIT_POS_PLANE == 0, [&] { firsts[tile] = ruda::select(tile == 0, 0, passed); });
   });
-  if_(i < firsts.len(), [&] {
-    const Val<usize> passed =
-        partition_point(offsets.count(), [&](const Val<usize>& at) { return offsets.at(at, length) <= i * positions; });
-    firsts[i] = ruda::select(i == 0, 0, passed);
-  });
+  const Val<usize> units = GROUP_COUNT * GROUP_DIM;
+  for_(ABSOLUTE_POS, slots.len(), units, [&](const Val<usize>& i) { slots[i] = 0; });
+  for_(ABSOLUTE_POS, offsets.count(), units, [&](const Val<usize>& i) { offsets.check(op, i, length); });
 }
 
 }  // namespace
@@ -253,6 +333,14 @@ const Program& serial_scan_kernel(const Scan& scan) {
   return kernels.get(scan.key(), [&] {
     return trace_program("prim.serial_scan", scan.tile.options(),
                          [&](Parameters& parameters) { trace_serial_scan(parameters, scan); });
+  });
+}
+
+const Program& segment_per_group_kernel(const Scan& scan) {
+  static library::Kernels<decltype(scan.key())> kernels;
+  return kernels.get(scan.key(), [&] {
+    return trace_program("prim.reduce_few_segments", scan.tile.options(),
+                         [&](Parameters& parameters) { trace_segment_per_group(parameters, scan); });
   });
 }
 

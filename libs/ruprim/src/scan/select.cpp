@@ -56,6 +56,8 @@ ItemTensor nothing(const ItemType& type) { return {RawBuffer{}, type, {0}}; }
 
 DeviceTensor zero_count(const ComputeClient& client) { return {client.zeros<i64>(1), {}}; }
 
+DType counter_for(const ItemTensor& x) { return x.element_count() < ~u32{0} ? DType::u32 : DType::u64; }
+
 /// A test on flat items, ready for any number of passes.
 struct Filter {
   /// Where the kept go.
@@ -70,11 +72,11 @@ struct Filter {
 
   DeviceTensor run(const ComputeClient& client, const Destination& to, const ScanTiling& tiling = {}) const {
     const ItemType& type = to.out.type();
-    const usize held_bytes =
-        to.kept == Kept::other ? std::max<usize>(tested.type().size(), 4) + type.size() : tested.type().size();
-    const Tile tile = Tile::choose(op, library::device_of(client), held_bytes, 1, 1, tiling);
+    const usize held_bytes = std::max(tested.type().size(), to.kept == Kept::other ? type.size() : 0);
+    const Tile tile = Tile::choose(op, library::device_of(client), held_bytes, Tile::Load::light, 1, tiling);
     if (tested.element_count() == 0) return zero_count(client);
-    const Selection selection{test, tested.type(), to.kept, type, to.extents.rank(), to.rejected.has_value(), tile};
+    const Selection selection{
+        test, tested.type(), to.kept, type, to.extents.rank(), to.rejected.has_value(), counter_for(tested), tile};
     const ItemTensor other = to.other.value_or(nothing(type));
     const Staged out(client, to.out);
     const Staged rejected(client, to.rejected.value_or(nothing(type)));
@@ -82,13 +84,14 @@ struct Filter {
     const DeviceTensor count = client.empty_tensor({}, DType::i64);
     std::vector<Argument> arguments{tested.words(), other.words(), out.words(), rejected.words(), skipped, count};
     arguments.insert(arguments.end(), to.extents.begin(), to.extents.end());
-    launch_pass(client, select_kernel(selection), tile, DType::u64, std::move(arguments), tested.element_count());
+    launch_pass(client, select_kernel(selection), tile, selection.counted, std::move(arguments),
+                tested.element_count());
     out.finish();
     rejected.finish();
     return count;
   }
 
-  DeviceTensor count(const ComputeClient& client) const { return run(client, {Kept::index, nothing(DType::i64)}); }
+  DeviceTensor count(const ComputeClient& client) const { return run(client, {Kept::nothing, nothing(DType::i64)}); }
   usize wait_for_count(const ComputeClient& client) const {
     return static_cast<usize>(client.read<i64>(count(client))[0]);
   }
@@ -145,12 +148,12 @@ DeviceTensor reduce_runs(const ComputeClient& client, const Filter& runs, const 
                          const Combiner& combiner, const ItemTensor& out_keys, const ItemTensor& out_values) {
   const ItemTensor& keys = runs.tested;
   if (keys.element_count() == 0) return zero_count(client);
-  const ItemType combined = ItemType::pair(DType::u64, combiner.type());
-  RunReduction reduction{runs.test, combiner, keys.type(), {}, out_values.type()};
+  const ItemType combined = ItemType::pair(counter_for(keys), combiner.type());
+  RunReduction reduction{runs.test, combiner, keys.type(), {}, out_values.type(), counter_for(keys)};
   reduction.combiner.identity.reset();
   const usize value_bytes = std::max(combiner.type().size(), values ? values->type().size() : 0);
   const usize held_bytes = std::max<usize>(keys.type().size(), 4) + std::max<usize>(value_bytes, 4);
-  reduction.tile = Tile::choose(runs.op, library::device_of(client), held_bytes, Tile::max_positions, 1);
+  reduction.tile = Tile::choose(runs.op, library::device_of(client), held_bytes, Tile::Load::light);
   std::vector<Argument> arguments{keys.words()};
   const ItemTensor flat_values = flat(client, values.value_or(keys));
   if (values) {

@@ -71,6 +71,12 @@ DeviceTensor reduce_by_key_into(const ComputeClient& client, const ItemTensor& k
                                 const ItemTensor& out_keys, const ItemTensor& out_values,
                                 const Operator& op = Operator::sum, const Equality& equal = {});
 
+/// The different real numbers in `x`, in rising order. As in NumPy, all NaNs count as one, which comes last.
+DeviceTensor unique(const ComputeClient& client, const DeviceTensor& x);
+
+/// The same, and how often each occurs, in `i64`.
+Runs<DeviceTensor> unique_counts(const ComputeClient& client, const DeviceTensor& x);
+
 namespace detail {
 
 ItemTensor select(const ComputeClient& client, const ItemTensor& x, const Selector& selector);
