@@ -29,14 +29,16 @@ TEST_CASE("a predicate selects and partitions structs in their order", "[prim][s
     for (usize i = length / 2; i < length / 2 + length / 5; ++i)
       values[i].shift = i < length / 2 + length / 10 ? 1 : 30'000;
     const Buffer<Affine> x = client.upload(values);
-    const auto middle =
-        std::stable_partition(values.begin(), values.end(), [](const Affine& a) { return a.shift < 20'000; });
+    std::vector<Affine> low;
+    std::vector<Affine> high;
+    for (const Affine& a : values) (a.shift < 20'000 ? low : high).push_back(a);
+    std::vector<Affine> both = low;
+    both.insert(both.end(), high.begin(), high.end());
     library::with_checks([&] {
-      CHECK(first_mismatch(client.read(prim::select(client, x, is_low)), std::vector(values.begin(), middle)) ==
-            no_mismatch);
+      CHECK(first_mismatch(client.read(prim::select(client, x, is_low)), low) == no_mismatch);
       const auto [items, count] = prim::partition(client, x, is_low);
-      CHECK(first_mismatch(client.read(items), values) == no_mismatch);
-      CHECK(client.read<i64>(count)[0] == middle - values.begin());
+      CHECK(first_mismatch(client.read(items), both) == no_mismatch);
+      CHECK(client.read<i64>(count)[0] == std::ssize(low));
     });
   }
 }
