@@ -1,3 +1,4 @@
+#include <ruda/ruprim/copy.hpp>
 #include <ruda/rusparse/rusparse.hpp>
 
 #include "rusparse/host_matrix.hpp"
@@ -332,6 +333,36 @@ TEST_CASE("sparse matrices refuse parts and operands that do not match", "[spars
   CHECK_FAILS(sparse::spgemm(client, a, a), ArgumentError, "spgemm", "the inner sizes 4 and 3 differ");
   CHECK_FAILS(sparse::to_csr(client, values), ArgumentError, "to_csr: the matrix is f32[5], but must have two axes");
   CHECK_FAILS(sparse::to_coo(client, values.reshape({1, 5}), DType::i16), ArgumentError, "to_coo: index_dtype");
+}
+
+TEST_CASE("sparse conversions and sums have more than 2^32 entries", "[.large][sparse_huge]") {
+  const std::optional<ComputeClient> client = gpu_or_skip();
+  if (!client) return;
+  constexpr i64 columns = 1 << 16;
+  constexpr i64 rows = columns + 2;
+  constexpr i64 count = rows * columns;
+  const auto repeated = [&](auto value, const Shape& shape) {
+    return client->upload(std::vector{value}, {1}).expand(shape);
+  };
+  const auto ending = [&](const DeviceTensor& vector) {
+    const usize length = vector.element_count();
+    return read_reals(*client, prim::convert(*client, vector.slice(0, length - 2, length), DType::f64));
+  };
+
+  // Only the places of a full matrix are kept, which leaves room for one result at a time.
+  const CsrMatrix a =
+      sparse::to_csr(*client, repeated(u8{1}, {rows, columns})).with_values(repeated(f16(3.0F), {count}));
+  CHECK(ending(a.row_offsets()) == Reals{count - columns, count});
+  CHECK(ending(a.column_indices()) == Reals{columns - 2, columns - 1});
+  CHECK(ending(sparse::to_coo(*client, a).row_indices().slice(0, 0, count - columns + 1)) == Reals{rows - 2, rows - 1});
+  CHECK(ending(sparse::to_dense(*client, a).select(0, rows - 1)) == Reals{3, 3});
+  CHECK(ending(sparse::sddmm(*client, repeated(f16(2.0F), {rows, 1}), repeated(f16(7.0F), {1, columns}), a).values()) ==
+        Reals{14, 14});
+
+  const CooMatrix corner(a.shape(), repeated(rows - 1, {1}), repeated(i32{columns - 1}, {1}), repeated(u8{4}, {1}));
+  const CsrMatrix sum = sparse::add(*client, a.with_values(repeated(u8{1}, {count})), sparse::to_csr(*client, corner));
+  CHECK(ending(sum.row_offsets()) == Reals{count - columns, count});
+  CHECK(ending(sum.values()) == Reals{1, 5});
 }
 
 }  // namespace
