@@ -85,6 +85,8 @@ TEST_CASE("a bad Matrix Market file is refused with its line", "[sparse][matrix_
   for (const auto& [text, problem] : std::vector<std::pair<std::string, std::string>>{
            {"", "line 1: it is empty"},
            {"2 2 0\n", "must start with a banner"},
+           {banner + "coordinate real\r\n", "the banner has 4 words"},
+           {banner + "coordinate real general\r1 1 0\r", "end in CR alone"},
            {"\x1f\x8b\x08", "gunzip"},
            {banner + "coordinate complex general\n", "complex"},
            {banner + "coordinate real lower\n", "\"lower\" where it needs one of"},

@@ -37,6 +37,9 @@ class Lines {
   /// Whether the text ends in this line, with no line break.
   bool is_cut() const { return text_.eof(); }
 
+  /// Whether a carriage return stands before a word of this line.
+  bool has_inner_return() const { return line_.find('\r') < line_.find_last_not_of(" \t\r"); }
+
   [[noreturn]] void fail(std::string_view problem) const {
     refuse(op, format("{}, line {}: {}", name_, std::max<usize>(number_, 1), problem));
   }
@@ -111,8 +114,13 @@ void read_banner(Lines& lines, Header& header) {
   if (lines.words[0].starts_with("\x1f\x8b")) lines.fail("it is compressed; unpack it with gunzip first");
   if (lines.words[0].starts_with("\xff\xfe") || lines.words[0].starts_with("\xfe\xff"))
     lines.fail("it is in UTF-16; save it as ASCII or UTF-8");
-  if (lines.words.size() != 5 || (lines.words[0] != "%%matrixmarket" && lines.words[0] != "%matrixmarket"))
-    lines.fail("it must start with a banner such as \"%%MatrixMarket matrix coordinate real general\"");
+  constexpr std::string_view example = "\"%%MatrixMarket matrix coordinate real general\"";
+  if (lines.words[0] != "%%matrixmarket" && lines.words[0] != "%matrixmarket")
+    lines.fail(format("it must start with a banner such as {}, not with {}", example, shown(lines.words[0])));
+  if (lines.words.size() != 5) {
+    if (lines.has_inner_return()) lines.fail("its lines end in CR alone; save it with LF or CRLF");
+    lines.fail(format("the banner has {} words, but needs five, as in {}", lines.words.size(), example));
+  }
   choose(lines, 1, {"matrix"});
   header.is_array = choose(lines, 2, {"coordinate", "array"}) == 1;
   if (lines.words[3] == "complex") lines.fail("the values are complex, but a sparse matrix holds real numbers");
