@@ -1,17 +1,10 @@
 #include <ruda/ruda.hpp>
 #include <ruda/tensor/nn.hpp>
 
-#include "support/tensors.hpp"
+#include "tensor/nn_checks.hpp"
 
-namespace ruda::test {
+namespace ruda::test::networks {
 namespace {
-
-using Inputs = const std::vector<Tensor>&;
-
-void check_same(const Tensor& got, const Tensor& wanted, f64 tolerance = 1e-10) {
-  REQUIRE(got.shape() == wanted.shape());
-  check_near(values_of(got), values_of(wanted), tolerance);
-}
 
 Tensor floats(const ComputeClient& client, const Shape& shape, unsigned seed) {
   return uniform_tensor(client, shape, seed, DType::f32);
@@ -196,5 +189,24 @@ TEST_CASE("a mixture of experts agrees with running every expert on every token"
   }
 }
 
+TEST_CASE("an empty batch gives the parameters gradients of zero", "[tensor][nn]") {
+  const ComputeClient client = each_device();
+  const Tensor x = Tensor::zeros(client, {0, 2, 2}).set_requires_grad();
+  const Tensor none = Tensor::zeros(client, {0, 2}, DType::i32);
+  const std::vector<TensorFunction> functions{[](Inputs in) {
+    return nn::layer_norm(in[0], in[1][0], in[1][1]);
+  }, [](Inputs in) { return nn::batch_norm(nn::dropout(softmax(in[0])), in[1][0][0]); }, [](Inputs in) {
+    return nn::convolution(in[0], in[1], in[1][0][0]);
+  }, [](Inputs in) { return nn::attention(in[0], in[0], in[0], {.bias = in[1][0]}); }, [&](Inputs in) {
+    return nn::cross_entropy(nn::embedding(none, in[1][0]), none, {.reduction = nn::LossReduction::sum});
+  }, [&](Inputs in) { return nn::grouped_matmul(in[0].select(1, 0), in[1], integers(client, {0, 0})); }};
+  for (usize i = 0; i < functions.size(); ++i) {
+    INFO("function " << i);
+    const Tensor parameters = Tensor::ones(client, {2, 2, 2}).set_requires_grad();
+    sum(functions[i]({x, parameters})).backward();
+    CHECK(values_of(parameters.grad()) == Values(8, 0));
+  }
+}
+
 }  // namespace
-}  // namespace ruda::test
+}  // namespace ruda::test::networks

@@ -1,18 +1,12 @@
 #include <ruda/ir/error.hpp>
 #include <ruda/tensor/nn.hpp>
 
-#include "support/tensors.hpp"
+#include "tensor/nn_checks.hpp"
 
-namespace ruda::test {
+namespace ruda::test::networks {
 namespace {
 
-using Inputs = const std::vector<Tensor>&;
 using nn::Activation;
-
-void check_same(const Tensor& got, const Tensor& wanted, f64 tolerance = 1e-10) {
-  REQUIRE(got.shape() == wanted.shape());
-  check_near(values_of(got), values_of(wanted), tolerance);
-}
 
 TEST_CASE("each activation has PyTorch's values and a gradient", "[tensor][nn]") {
   const ComputeClient client = each_device();
@@ -263,4 +257,4 @@ TEST_CASE("an embedding's gradient adds up repeated rows, but not the padding", 
 }
 
 }  // namespace
-}  // namespace ruda::test
+}  // namespace ruda::test::networks

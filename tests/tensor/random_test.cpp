@@ -113,6 +113,13 @@ TEST_CASE("a checkpoint draws the same numbers when it runs again, also in a gra
   }
   CHECK(seen.size() == 3);
   CHECK(random.state().offset == 16);
+
+  Tensor noise;
+  const Graph draws = client.capture([&] { noise = random.uniform(client, {7}); });
+  x.clear_grad();
+  y = checkpoint([&](Inputs in) { return draws.replay(), in[0] * noise; }, {x});
+  sum(y).backward();
+  CHECK(values_of(x.grad()) == values_of(y));
 }
 
 TEST_CASE("the softmaxes agree with plain ops, and have gradients", "[tensor][nn]") {

@@ -6,7 +6,8 @@ namespace ruda::nn {
 
 Tensor embedding(const Tensor& indices, const Tensor& table, const EmbeddingOptions& options) {
   const ComputeClient client = client_for("embedding", table, {indices});
-  const i64 rows = table.rank() == 2 ? static_cast<i64>(table.shape()[0]) : 0;
+  if (table.rank() != 2) refuse("embedding", format("the table is {}, but must be [rows, size]", describe(table)));
+  const auto rows = static_cast<i64>(table.shape()[0]);
   if (const std::optional<i64> row = options.padding_index; row && (*row < -rows || *row >= rows))
     refuse("embedding", format("the padding index is {}, but the table is {}", *row, describe(table)));
   const Tensor result(client, dnn::embedding(client, table.device_tensor(), indices.device_tensor()));

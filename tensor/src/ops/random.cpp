@@ -43,8 +43,18 @@ Tensor drawn(const Generator& generator, std::string_view op, const ComputeClien
 /// stays on the host.
 class Generator::Stream : public std::enable_shared_from_this<Stream> {
  public:
-  /// Nothing changes if `use` throws.
   prng::State draw(const ComputeClient& client, const Use& use) {
+    prng::State place = repeatable([&] { return draw_next(client, use); });
+    if (is_recomputing()) use(place);
+    return place;
+  }
+
+  std::recursive_mutex mutex;
+  State state;
+
+ private:
+  /// Nothing changes if `use` throws.
+  prng::State draw_next(const ComputeClient& client, const Use& use) {
     const std::scoped_lock lock(mutex);
     const void* capture = detail::capture_of(client);
     if (capture == nullptr) {
@@ -58,10 +68,6 @@ class Generator::Stream : public std::enable_shared_from_this<Stream> {
     return place;
   }
 
-  std::recursive_mutex mutex;
-  State state;
-
- private:
   /// The graph owns it.
   std::shared_ptr<prng::State> next_in(const ComputeClient& client, const void* capture) {
     std::erase_if(graphs_, [](const auto& entry) { return entry.second.expired(); });
@@ -94,9 +100,7 @@ void Generator::set_state(const State& state) const {
 
 prng::State Generator::draw(const ComputeClient& client, const Use& use) const {
   if (!use) refuse("draw", "the function is null");
-  prng::State place = repeatable([&] { return stream_->draw(submitter(client), use); });
-  if (is_recomputing()) use(place);
-  return place;
+  return stream_->draw(submitter(client), use);
 }
 
 Tensor Generator::uniform(const ComputeClient& client, const Shape& shape, f64 low, f64 high, DType dtype) const {
