@@ -20,6 +20,9 @@ struct Fill {
 
   constexpr u32 lanes() const { return is_wide ? 2 : 4; }
 
+  /// Whether a block's elements are more than one store can write.
+  constexpr bool has_long_blocks() const { return rank == 1 && lanes() * size_of(dtype) > 16; }
+
   /// A unit draws several blocks, so that it derives the rounds' keys only once.
   constexpr u32 blocks_per_unit() const { return rank == 1 ? 4 : 1; }
 

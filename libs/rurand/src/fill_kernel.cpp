@@ -1,5 +1,5 @@
 #include <ruda/dsl/dsl.hpp>
-#include <ruda/dsl/dynamic.hpp>
+#include <ruda/dsl/items.hpp>
 #include <ruda/rurand/philox.hpp>
 
 #include "fill.hpp"
@@ -65,6 +65,10 @@ class Filler {
     if_(GROUP_POS < count / (share * fill_.lanes()), [&] {
       for (u32 step = 0; step < share; step += fill_units) {
         const std::vector<AnyVal> draws = fill_.is_wide ? draw<f64, u64>(first + step) : draw<f32, u32>(first + step);
+        if (fill_.has_long_blocks()) {
+          store_with_neighbour(first + step, draws);
+          continue;
+        }
         for (u32 lane = 0; lane < fill_.lanes(); ++lane)
           store(first * fill_.lanes() + (step * fill_.lanes() + lane), draws[lane]);
       }
@@ -96,6 +100,18 @@ class Filler {
       case Distribution::bernoulli_each: return lanes_of(to_uniform<f32>(block));
       default: return lanes_of(bit_cast<Draws<Word>>(block));
     }
+  }
+
+  /// Memory takes twice as long for stores that fill half of a sector, so two lanes store each of their blocks
+  /// together.
+  void store_with_neighbour(const Val<usize>& block, const std::vector<AnyVal>& draws) const {
+    const Val<bool> is_odd = UNIT_POS % 2 == 1;
+    std::vector<AnyItem> given;
+    for (u32 i = 0; i < 2; ++i)
+      given.push_back(plane_shuffle_xor(select(is_odd, AnyItem(draws[i]), AnyItem(draws[i + 2])), 1));
+    const Val<usize> first = (block / 2 * 4 + UNIT_POS % 2) * 2;
+    for (u32 i = 0; i < 2; ++i) store(first + i, select(is_odd, given[i], AnyItem(draws[i])).fields()[0]);
+    for (u32 i = 0; i < 2; ++i) store(first + (4 + i), select(is_odd, AnyItem(draws[i + 2]), given[i]).fields()[0]);
   }
 
   void store(const Val<usize>& element, const AnyVal& draw) const {

@@ -31,38 +31,63 @@ std::vector<f64> circular_series(int first, usize terms) {
 
 // The math library's functions differ between devices in their last bits, so these are made of exact operations.
 
-/// The cosine and sine of the angle that is `word` over 2^32 or 2^64 of a turn.
+/// The point at `radius` and at the angle that is `word` over 2^32 or 2^64 of a turn.
 template <class T>
-std::pair<Val<T>, Val<T>> point_on_circle(const Val<WordOf<T>>& word) {
+std::pair<Val<T>, Val<T>> from_polar(const Val<T>& radius, const Val<WordOf<T>>& word) {
   using Word = WordOf<T>;
-  constexpr Word eighth = Word{1} << (8 * sizeof(T) - 3);
-  constexpr Word sign = 4 * eighth;
-  constexpr usize terms = sizeof(T) == 4 ? 5 : 9;
-  // The angle from the nearest axis is at most an eighth of a turn.
-  const Val<T> angle = cast<T>(bit_cast<SignedOf<T>>(word << 2)) * (std::numbers::pi / 4 / static_cast<f64>(sign));
+  constexpr Word quarter = Word{1} << (8 * sizeof(T) - 2);
+  // Those for `f32` are fitted to a quarter of a turn, where they are within 6e-8.
+  const std::vector<f64> cosine =
+      sizeof(T) == 4 ? std::vector{1.0, -0.4999993, 0.041663967, -0.0013855756, 2.3190452e-05} : circular_series(0, 11);
+  const std::vector<f64> sine = sizeof(T) == 4
+                                    ? std::vector{1.0, -0.16666657, 0.008333009, -0.00019806012, 2.598743e-06}
+                                    : circular_series(1, 11);
+  // The left half of the plane is the right half with a negative radius.
+  const Val<T> angle = cast<T>(bit_cast<SignedOf<T>>(word << 1)) * (std::numbers::pi / 4 / static_cast<f64>(quarter));
+  const Val<T> length = bit_cast<T>(bit_cast<Word>(radius) ^ ((word + quarter) & (2 * quarter)));
   const Val<T> square = angle * angle;
-  const Val<T> along = polynomial<T>(square, circular_series(0, terms));
-  const Val<T> across = polynomial<T>(square, circular_series(1, terms)) * angle;
-  const Val<bool> is_upright = ((word + eighth) & (2 * eighth)) != 0;
-  const auto with_sign = [&](const Val<T>& x, const Val<Word>& turned) {
-    return bit_cast<T>(bit_cast<Word>(x) ^ (turned & sign));
-  };
-  return {with_sign(select(is_upright, across, along), word + 3 * eighth),
-          with_sign(select(is_upright, along, across), word + eighth)};
+  return {polynomial<T>(square, cosine) * length, polynomial<T>(square, sine) * (angle * length)};
 }
 
-/// For a normal number above 0.
-Val<f64> logarithm(const Val<f64>& x) {
-  constexpr int fraction_bits = 52;
-  const Val<i64> exponent = (bit_cast<i64>(x) - std::bit_cast<i64>(std::numbers::sqrt2 / 2)) >> fraction_bits;
-  const Val<f64> near_one = bit_cast<f64>(bit_cast<i64>(x) - (exponent << fraction_bits));
+/// A positive number that is not subnormal, as a factor between sqrt(1/2) and sqrt(2) and a power of two.
+template <class T>
+std::pair<Val<T>, Val<T>> split_exponent(const Val<T>& x) {
+  using Signed = SignedOf<T>;
+  constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
+  const Val<Signed> exponent =
+      (bit_cast<Signed>(x) - std::bit_cast<Signed>(std::numbers::sqrt2_v<T> / 2)) >> fraction_bits;
+  return {bit_cast<T>(bit_cast<Signed>(x) - (exponent << fraction_bits)), cast<T>(cast<i32>(exponent))};
+}
+
+Val<f64> minus_twice_log(const Val<f64>& x) {
+  const auto [near_one, exponent] = split_exponent(x);
   const Val<f64> ratio = (near_one - 1) / (near_one + 1);
   std::vector<f64> atanh_series;
-  for (int n = 1; n <= 21; n += 2) atanh_series.push_back(2.0 / n);
-  return fma(cast<f64>(cast<i32>(exponent)), std::numbers::ln2, ratio * polynomial<f64>(ratio * ratio, atanh_series));
+  for (int n = 1; n <= 21; n += 2) atanh_series.push_back(-4.0 / n);
+  return fma(exponent, -2 * std::numbers::ln2, ratio * polynomial<f64>(ratio * ratio, atanh_series));
 }
 
-Val<f32> logarithm(const Val<f32>& x) { return log(x); }
+/// Within 2e-7 of its value, and cheaper than `log`, which must also serve zeros, subnormals and infinity.
+Val<f32> minus_twice_log(const Val<f32>& x) {
+  const auto [near_one, exponent] = split_exponent(x);
+  const Val<f32> rest = near_one - 1;
+  const std::vector fitted{-2.0, 1.0000057, -0.6667018, 0.49946895, -0.39788094, 0.34401923, -0.3255703, 0.20698342};
+  return fma(exponent, -2 * std::numbers::ln2, rest * polynomial<f32>(rest, fitted));
+}
+
+Val<f64> root(const Val<f64>& x) { return sqrt(x); }
+
+/// `sqrt` of 0 or a number from 2^-100 up. A GPU rounds those correctly by one Newton step, and this leaves out its
+/// branch for all others.
+Val<f32> root(const Val<f32>& x) {
+  Var<f32> result;
+  if_target(Feature::inline_ptx, [&] {
+    const Val<f32> inverse = fast::rsqrt(max(x, 0x1p-100));
+    const Val<f32> guess = x * inverse;
+    result = fma(fma(-guess, guess, x), inverse * 0.5, guess);
+  }).else_([&] { result = sqrt(x); });
+  return result;
+}
 
 }  // namespace
 
@@ -93,10 +118,10 @@ Val<Draws<T>> to_normal(const Val<Block>& bits) {
   Var<Draws<T>> normals;
   for (usize lane = 0; lane < Draws<T>::size(); lane += 2) {
     // Small words convert exactly, so the tails keep every bit.
-    const Val<T> radius = sqrt(-2 * logarithm(fma(cast<T>(words[lane]), step, step / 2)));
-    const auto [x, y] = point_on_circle<T>(words[lane + 1]);
-    normals[lane] = radius * x;
-    normals[lane + 1] = radius * y;
+    const Val<T> radius = root(minus_twice_log(Val<T>(fma(cast<T>(words[lane]), step, step / 2))));
+    const auto [x, y] = from_polar<T>(radius, words[lane + 1]);
+    normals[lane] = x;
+    normals[lane + 1] = y;
   }
   return normals;
 }
