@@ -1,6 +1,7 @@
 #include <ruda/ruprim/sort.hpp>
 
 #include <ruda/ruda.hpp>
+#include <ruda/ruprim/copy.hpp>
 
 #include "rublas/placed.hpp"
 
@@ -164,9 +165,9 @@ TEST_CASE("sorts are stable at every length", "[sort][sort_lengths]") {
 TEST_CASE("a GPU sorts in large tiles", "[sort][sort_tiles]") {
   const std::optional<ComputeClient> client = gpu_or_skip();
   if (!client) return;
-  const usize length = usize{client->device().multiprocessors} * 8192 + 77;
+  const usize length = usize{client->device().multiprocessors} * 12288 + 77;
   check_random(*client, DType::i32, {length}, {}, keys_only | pairs);
-  check_random(*client, DType::f64, {length / 5000 + 1, 5000}, {.descending = true}, indices);
+  check_random(*client, DType::f64, {length / 17'000 + 1, 17'000}, {.descending = true}, indices);
 }
 
 TEST_CASE("any tiling gives the same order", "[sort][sort_lengths]") {
@@ -187,6 +188,36 @@ TEST_CASE("sorts run along any axis of any layout", "[sort][sort_axes]") {
     check_random(client, DType::f32, {4701}, {}, keys_only, Placing::offset);
     const DeviceTensor repeated = client.upload(std::vector<f32>{3, 1, 2}, {3}).expand({2, 3});
     CHECK(client.read<f32>(prim::sort(client, repeated)) == std::vector<f32>{1, 2, 3, 1, 2, 3});
+  });
+}
+
+TEST_CASE("random shapes sort, however few their distinct keys", "[sort][sort_axes]") {
+  on_each_device([](const ComputeClient& client) {
+    Engine random(2);
+    for (usize round = 0; round < (client.device().is_gpu() ? 16 : 4); ++round) {
+      const Shape shape{1 + random() % 3, 1 + random() % (round % 2 == 0 ? 9000 : 500)};
+      const Reals choices = random_bits(DType::f32, usize{1} << round * 3 % 10, random);
+      Reals bits(shape.element_count());
+      for (Real& key : bits) key = choices[random() % choices.size()];
+      const Column keys(client, DType::f32, shape, bits);
+      const prim::SortOptions options{.descending = random() % 2 == 0};
+      check_sorts(client, keys, options, pairs | in_place, reference_order(keys, options));
+    }
+  });
+}
+
+TEST_CASE("a graph sorts whatever its input holds at each replay", "[sort][sort_axes]") {
+  on_each_device([](const ComputeClient& client) {
+    Engine random(10);
+    const Column input(client, DType::f32, {6000}, random);
+    const Column sorted(client, DType::f32, {6000}, random);
+    const Graph graph = client.capture([&] { prim::sort_into(client, input.typed, sorted.typed); });
+    for (int replay = 0; replay < 2; ++replay) {
+      const Column keys(client, DType::f32, {6000}, random);
+      prim::copy(client, keys.tensor, input.tensor);
+      graph.replay();
+      CHECK(sorted.difference(keys.at(reference_order(keys, {}))) == no_difference);
+    }
   });
 }
 
@@ -279,13 +310,13 @@ TEST_CASE("a user's order sorts rows and segments", "[sort][sort_less]") {
     prim::SortOptions options{.less = [](Val<u32> a, Val<u32> b) { return a % 1000 < b % 1000; }};
     for (const Shape& shape : {Shape{9, 48}, Shape{2305}, Shape{2, 2 * 2304 + 16}}) {
       const Column keys(client, DType::u32, shape, random);
-      check_sorts(client, keys, options, in_place, reference_order(keys, options, {}, remainder));
+      check_sorts(client, keys, options, keys_only | in_place, reference_order(keys, options, {}, remainder));
     }
     const Indices offsets = awkward_offsets(random);
     options.segments = upload_offsets(client, offsets);
     options.descending = true;
     const Column keys(client, DType::u32, {offsets.back()}, random);
-    check_sorts(client, keys, options, indices, reference_order(keys, options, offsets, remainder));
+    check_sorts(client, keys, options, keys_only | indices, reference_order(keys, options, offsets, remainder));
   });
 }
 
