@@ -1,0 +1,1 @@
+ruda_add_library(quant ruda_rublas ruda_ruprim)
