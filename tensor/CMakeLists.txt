@@ -1,4 +1,4 @@
-ruda_add_library(tensor ruda_rublas ruda_rudnn ruda_rufft ruda_ruprim ruda_rurand ruda_rusparse)
+ruda_add_library(tensor ruda_quant ruda_rublas ruda_rudnn ruda_rufft ruda_ruprim ruda_rurand ruda_rusparse)
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 target_include_directories(ruda_tensor SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
