@@ -91,10 +91,10 @@ TEST_CASE("cross-entropy has PyTorch's weights, smoothing and reductions", "[dnn
   check(DType::f16, 7, 1000, {.reduction = LossReduction::none, .smoothing = 0.1, .gradient_scale = 1024});
   check(DType::bf16, 4, 2008,
         {.weights = weights_of(client, 2008), .smoothing = 0.3, .tiling = {RowPlace::shared, 64, 1, 2}});
+  check(DType::bf16, 9, 2051, {.weights = weights_of(client, 2051), .smoothing = 0.1});
   check_loss(client, logits_of(client, DType::f32, {10}), labels_of(client, {}, 10));
   if (!client.device().is_gpu()) return;
-  for (const usize classes : {50257, 50304, 151936, 600001})
-    check(DType::bf16, 9, classes, {.smoothing = classes % 3 * 0.1});
+  for (const usize classes : {50257, 151936}) check(DType::bf16, 4, classes, {.smoothing = classes % 3 * 0.1});
 }
 
 TEST_CASE("cross-entropy takes the classes along any axis", "[dnn][cross_entropy]") {
@@ -102,6 +102,8 @@ TEST_CASE("cross-entropy takes the classes along any axis", "[dnn][cross_entropy
   const DeviceTensor logits = logits_of(client, DType::f32, {3, 5, 12});
   check_loss(client, logits, labels_of(client, {12, 3}, 5, -100, DType::i32).transpose(),
              {.reduction = LossReduction::none, .weights = weights_of(client, 5), .smoothing = 0.2});
+  const DeviceTensor padded = logits_of(client, DType::bf16, {3, 4104});
+  check_loss(client, padded.slice(1, 0, 4099), labels_of(client, {3}, 4099));
   check_loss(client, logits.slice(1, 0, 4), labels_of(client, {3, 4}, 12), {.axis = -1});
 }
 

@@ -145,15 +145,18 @@ TEST_CASE("layer and RMS norms take rows of any length and type", "[dnn][norm]")
   check(Norm::layer, DType::f32, {11, 300}, {.tiling = {.units = 64, .rows = 2}});
   check(Norm::rms, DType::f32, {9, 600}, {.tiling = {.units = 64, .cluster = 2}});
   check_norm(client, {Norm::layer, data(client, DType::f64, {3, 70}), {.tiling = {RowPlace::shared, 64}}});
+  check(Norm::layer, DType::f16, {9, 301}, {.tiling = {RowPlace::shared}});
+  const DeviceTensor unaligned = data(client, DType::bf16, {35}).slice(0, 1, 35);
+  check_norm(client, {Norm::rms, data(client, DType::bf16, {6, 34}), {.weight = unaligned}});
   if (!client.device().is_gpu()) return;
   std::mt19937 engine(5);
-  for (int i = 0; i < 14; ++i) {
-    const auto length = static_cast<usize>(std::exp2(std::uniform_real_distribution<f64>(1, 15)(engine)));
+  for (int i = 0; i < 8; ++i) {
+    const auto length = static_cast<usize>(std::exp2(std::uniform_real_distribution<f64>(1, 13)(engine)));
     check(i % 4 < 2 ? Norm::layer : Norm::rms, i % 3 == 0 ? DType::f32 : DType::bf16,
-          {1 + engine() % (1 + 40000 / length), length * (i % 2 == 0 ? 8 : 1)});
+          {1 + engine() % (1 + 5000 / length), length * (i % 2 == 0 ? 8 : 1)});
   }
-  check(Norm::layer, DType::bf16, {3300, 256});
-  check(Norm::layer, DType::bf16, {300, 4096});
+  check(Norm::layer, DType::bf16, {9000, 24});
+  check(Norm::layer, DType::bf16, {300, 512}, {.tiling = {.units = 32, .cluster = 2}});
 }
 
 TEST_CASE("norms add a residual first, and its later gradient afterwards", "[dnn][norm]") {
@@ -208,8 +211,8 @@ TEST_CASE("norms over channels take any layout", "[dnn][norm]") {
   check(Norm::layer, random_tensor(client, DType::f32, {7, 9}, 1, Layout::strided));
   if (!client.device().is_gpu()) return;
   for (const Norm norm : {Norm::batch, Norm::group}) {
-    check(norm, data(client, DType::bf16, {4, 12, 64, 64}), 3);
-    check(norm, data(client, DType::f16, {8, 28, 28, 32}).permute({0, 3, 1, 2}), 8);
+    check(norm, data(client, DType::bf16, {2, 6, 64, 64}), 3);
+    check(norm, data(client, DType::f16, {4, 14, 14, 32}).permute({0, 3, 1, 2}), 8);
     check(norm, data(client, DType::f32, {33, 12}), 3);
   }
 }

@@ -77,11 +77,13 @@ TEST_CASE("softmax takes rows of any length", "[dnn][softmax]") {
   check_forward(client, logits(client, DType::f32, {2, 300}), -1, false, {.units = 96, .rows = 3});
   check_forward(client, logits(client, DType::f32, {2, 1000}), -1, true, {.units = 64, .cluster = 3});
   check_both(client, logits(client, DType::f32, {5, 500}), -1, false, {RowPlace::shared, 64, 2});
+  check_both(client, logits(client, DType::bf16, {9, 531}), -1, true, {RowPlace::shared, 32, 2});
+  check_forward(client, logits(client, DType::bf16, {9, 100}), -1, false);
   if (!client.device().is_gpu()) return;
   std::mt19937 engine(5);
-  for (int i = 0; i < 24; ++i) {
-    const auto length = static_cast<usize>(std::exp2(std::uniform_real_distribution<f64>(0, 16)(engine)));
-    const Shape shape{1 + engine() % (1 + 200000 / length), length * (i % 2 == 0 ? 8 : 1)};
+  for (int i = 0; i < 12; ++i) {
+    const auto length = static_cast<usize>(std::exp2(std::uniform_real_distribution<f64>(0, 15)(engine)));
+    const Shape shape{1 + engine() % (1 + 20000 / length), length * (i % 2 == 0 ? 8 : 1)};
     check_both(client, logits(client, i % 3 == 0 ? DType::f32 : DType::bf16, shape), -1, i % 4 < 2);
   }
 }

@@ -28,6 +28,8 @@ enum class Role : u8 {
   column_sum,  ///< Of a result over all rows.
 };
 
+constexpr bool is_written(Role role) { return role >= Role::output; }
+
 /// What a formula's code knows of an operand.
 struct Slot {
   Name name;

@@ -1,7 +1,6 @@
 #include "rows/resident.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "common/argument_list.hpp"
 #include "rows/pass.hpp"
@@ -10,8 +9,6 @@ namespace ruda::dnn::rows {
 namespace {
 
 constexpr usize vector_bytes = codegen::vector_alignment;
-constexpr u32 max_cluster = 8;
-constexpr u32 register_file = 65536;
 
 /// A pass as a box of four axes.
 struct Box {
@@ -91,100 +88,48 @@ bool overlaps_partly(const Pass& pass) {
   return false;
 }
 
-u32 choose_lanes(const Pass& pass, const Box& box, const Plan& plan) {
-  usize lanes = 1;
+/// Whether an operand starts at a multiple of 16 bytes, and each of its rows and segments as far into a run as those
+/// with the strides of `model`.
+bool keeps_step(const Pass& pass, const Box& box, usize slot, const std::array<i64, 4>& model, i64 lanes) {
+  const auto agrees = [&](usize axis) { return (box.strides[slot][axis] - model[axis]) % lanes == 0; };
+  return pass.tensor(slot).address() % vector_bytes == 0 && agrees(Box::blocks) && agrees(Box::rows) &&
+         agrees(Box::segments);
+}
+
+/// Takes the longest runs that all operands of the whole shape allow.
+void choose_runs(const Pass& pass, const Box& box, const RowTiling& tiling, Plan& plan) {
+  std::vector<usize> whole = plan.signature.with({Role::output});
   for (usize i = 0; i < plan.accesses.size(); ++i) {
-    if (plan.holds(i)) lanes = std::max(lanes, vector_bytes / size_of(pass.tensor(i).dtype()));
+    if (!plan.holds(i)) continue;
+    whole.push_back(i);
+    plan.lanes = std::max(plan.lanes, static_cast<u32>(vector_bytes / size_of(pass.tensor(i).dtype())));
   }
-  bool has_runs = box.extents[Box::elements] % lanes == 0;
-  for (const usize i : pass.signature.with({Role::input, Role::parameter, Role::output})) {
-    if (plan.accesses[i].is_repeated) continue;
-    has_runs &= pass.tensor(i).address() % vector_bytes == 0;
-    for (const usize axis : {Box::blocks, Box::rows, Box::segments}) has_runs &= box.strides[i][axis] % lanes == 0;
-  }
-  return has_runs ? static_cast<u32>(lanes) : 1;
-}
-
-/// What each element of a row takes on the chip.
-struct Footprint {
-  explicit Footprint(const Plan& plan) : sums(static_cast<u32>(plan.signature.with({Role::column_sum}).size())) {
-    u32 values = sums == 0 ? 0 : sums + 1;  // A parameter stays for all rows.
-    for (usize i = 0; i < plan.accesses.size(); ++i) {
-      values += plan.holds(i) ? 1 : 0;
-      bytes += plan.holds(i) ? static_cast<u32>(size_of(plan.signature.slots[i].dtype)) : 0;
-    }
-    registers = values * static_cast<u32>(size_of(plan.signature.arithmetic) / 4);
-  }
-
-  u32 sums;
-  u32 bytes = 0;
-  u32 registers = 0;
-};
-
-u32 divide_up(u32 value, u32 divisor) { return static_cast<u32>(common::divide_up(value, divisor)); }
-
-/// Shares out rows of `runs` runs, unless they fit nowhere. The count of rows plays no part, so it changes no result.
-bool choose_tiling(const DeviceInfo& device, const RowTiling& given, u32 runs, Plan& plan) {
-  const Footprint each(plan);
-  const u32 run_registers = plan.lanes * each.registers;
-  const u32 largest_cluster = device.target.has(ir::Feature::clusters) ? max_cluster : 1;
-  const auto team_for = [&](u32 registers) {
-    return std::bit_ceil(divide_up(runs, std::max(registers / run_registers, 1U)));
+  const auto all_keep_step = [&](const std::array<i64, 4>& model) {
+    return std::ranges::all_of(whole, [&](usize slot) { return keeps_step(pass, box, slot, model, plan.lanes); });
   };
+  const auto has_whole_runs = [&] { return box.extents[Box::elements] % plan.lanes == 0 && all_keep_step({}); };
 
-  // A plane has the row to itself if it can, because then nobody waits at a barrier.
-  const u32 coalesced = std::min(std::bit_ceil(runs), plan.lanes == 1 ? plane_size : 8);
-  u32 team = std::max(team_for(each.sums != 0 ? 96 : (plan.lanes == 1 ? 16 : 32)), coalesced);
-  if (team > plane_size && team_for(each.sums != 0 ? 144 : (plan.lanes == 1 ? 32 : 64)) <= plane_size)
-    team = plane_size;
-
-  const bool can_share = plan.lanes > 1 && each.sums == 0 && device.target.has(ir::Feature::async_copy);
-  plan.is_shared = can_share && (given.place == RowPlace::automatic ? team > 256 : given.place == RowPlace::shared);
-  if (plan.is_shared) {
-    const u32 parts = std::bit_ceil(divide_up(runs * plan.lanes, (32U << 10) / each.bytes));
-    plan.cluster = std::min(parts, largest_cluster);
-    plan.units = std::min(256 * parts / plan.cluster, 1024U);
-  } else {
-    plan.cluster = std::clamp(team / 512, 1U, largest_cluster);
-    plan.units = std::min(team / plan.cluster, each.sums != 0 ? 512U : 1024U);
+  const auto length = static_cast<u32>(box.length());
+  plan.is_shared = can_share(library::device_of(pass.client), plan) && prefers_shared(plan, tiling, length);
+  if (!has_whole_runs()) {
+    plan.has_edges =
+        plan.is_shared && box.extents[Box::segments] == 1 && length >= 2 * plan.lanes && all_keep_step(box.strides[0]);
+    plan.is_shared = plan.has_edges;
   }
-  if (given.units != 0 || given.cluster != 0) plan.cluster = std::clamp(given.cluster, 1U, largest_cluster);
-  if (given.units != 0) plan.units = given.units;
-  if (plan.cluster > 1) plan.units = std::max(plan.units, plane_size);
+  while (!plan.has_edges && plan.lanes > 1 && !has_whole_runs()) plan.lanes /= 2;
 
-  plan.runs = divide_up(runs, plan.team());
-  // Rows of many lengths share a kernel.
-  const u32 slack = plan.lanes == 1 && plan.runs > 4 ? 4 : 1;
-  plan.runs = divide_up(plan.runs, slack) * slack;
-  plan.sure_runs = plan.is_shared ? 0 : (runs == plan.runs * plan.team() ? plan.runs : plan.runs - slack);
-
-  const u32 registers = 24 + (plan.is_shared ? 16 : std::min(plan.runs, 256U) * run_registers);
-  const u32 resident_units = register_file / registers / team_size * team_size;
-  plan.rows = std::max((each.sums != 0 ? std::min(resident_units, 512U) : 128) / plan.units, 1U);
-  if (given.rows != 0) plan.rows = given.rows;
-  // Each row of several planes has one of the named barriers.
-  plan.rows = plan.cluster > 1
-                  ? 1
-                  : std::min(plan.rows, plan.units > plane_size ? std::min(1024 / plan.units, 15U) : 1024 / plan.units);
-  if (plan.units < plane_size) plan.rows = divide_up(plan.group_units(), plane_size) * plane_size / plan.units;
-
-  if (plan.is_shared) {
-    const usize bytes = usize{plan.runs} * plan.group_units() * plan.lanes * each.bytes;
-    return bytes + (8 << 10) <= device.max_shared_bytes;
+  for (const usize i : plan.signature.with({Role::input, Role::parameter, Role::output, Role::column_sum})) {
+    const bool fits = plan.signature.slots[i].role != Role::parameter ||
+                      (!plan.has_edges && keeps_step(pass, box, i, {}, plan.lanes));
+    plan.accesses[i].moves_runs = plan.lanes > 1 && !plan.accesses[i].is_repeated && fits;
   }
-  if (each.sums != 0) {
-    plan.min_groups = std::max(resident_units / plan.group_units(), 1U);
-    if (plan.rows > 1 &&
-        usize{plan.runs} * plan.group_units() * plan.lanes * size_of(plan.signature.arithmetic) + (8 << 10) >
-            device.max_shared_bytes)
-      return false;
-  }
-  return registers <= std::min(register_file / plan.group_units() + 24, 255U);
 }
 
-Buffer<std::byte> memory_of(const DeviceTensor& tensor) {
+/// From its first element to its last, in whole pieces of that many bytes.
+Buffer<std::byte> memory_of(const DeviceTensor& tensor, usize piece = 1) {
   const usize size = size_of(tensor.dtype());
-  return Buffer<std::byte>(tensor.storage()).slice(tensor.reach().begin * size, tensor.reach().end * size);
+  const auto [begin, end] = tensor.reach();
+  return Buffer<std::byte>(tensor.storage()).slice(begin * size, begin * size + (end - begin) * size / piece * piece);
 }
 
 void launch_totals(const Pass& pass, const std::vector<DeviceTensor>& partial_sums) {
@@ -200,13 +145,13 @@ void launch_totals(const Pass& pass, const std::vector<DeviceTensor>& partial_su
   }
   const DType arithmetic = pass.signature.arithmetic;
   const Program& program = kernels.get({arithmetic, results}, [&] { return trace_totals(arithmetic, results); });
-  library::launch(pass.client, program, {common::divide_up(length, total_columns), total_units}, arguments);
+  library::launch(pass.client, program, {divide_up(length, total_columns), total_units}, arguments);
 }
 
 void launch(const Pass& pass, const Box& box, const Plan& plan) {
   static library::Kernels<Plan> kernels;
-  usize clusters = common::divide_up(box.row_count(), plan.rows);
-  if (Footprint(plan).sums != 0) {
+  usize clusters = divide_up(box.row_count(), plan.rows);
+  if (!plan.signature.with({Role::column_sum}).empty()) {
     const usize groups = usize{library::device_of(pass.client).multiprocessors} * plan.min_groups;
     clusters = std::clamp<usize>(groups / plan.cluster, 1, clusters);
   }
@@ -214,20 +159,19 @@ void launch(const Pass& pass, const Box& box, const Plan& plan) {
   ArgumentList arguments;
   for (usize i = 0; i < plan.accesses.size(); ++i) {
     const Role role = plan.signature.slots[i].role;
-    const i64 lanes = plan.accesses[i].is_repeated ? 1 : plan.lanes;
     if (role == Role::number) {
       const f64 number = pass.operands[i].number;
       plan.signature.arithmetic == DType::f64 ? arguments.add(number) : arguments.add(static_cast<f32>(number));
     } else if (role == Role::column_sum) {
       partial_sums.push_back(pass.client.empty_tensor({clusters, box.length()}, plan.signature.arithmetic));
-      arguments.add(memory_of(partial_sums.back()), i64{0}, static_cast<i64>(box.length()) / lanes, i64{0});
+      arguments.add(memory_of(partial_sums.back()), i64{0}, static_cast<i64>(box.length()), i64{0});
     } else if (role != Role::position) {
-      arguments.add(memory_of(pass.tensor(i)));
-      for (const usize axis : {Box::blocks, Box::rows, Box::segments}) arguments.add(box.strides[i][axis] / lanes);
+      if (plan.takes_words(i)) arguments.add(memory_of(pass.tensor(i), sizeof(u32)));
+      if (plan.takes_elements(i)) arguments.add(memory_of(pass.tensor(i)));
+      for (const usize axis : {Box::blocks, Box::rows, Box::segments}) arguments.add(box.strides[i][axis]);
     }
   }
-  for (const usize count :
-       {box.row_count(), box.extents[Box::rows], box.length() / plan.lanes, box.extents[Box::elements] / plan.lanes})
+  for (const usize count : {box.row_count(), box.extents[Box::rows], box.length(), box.extents[Box::elements]})
     arguments.add(static_cast<u32>(count));
   library::launch(pass.client, kernels.get(plan, [&] { return trace_resident(plan); }),
                   {clusters * plan.cluster, plan.group_units()}, arguments);
@@ -241,9 +185,8 @@ bool try_resident(const Pass& pass, const RowTiling& tiling) {
   const std::optional<Box> box = box_of(pass);
   Plan plan{pass.signature};
   if (!box || !describe_accesses(pass, *box, plan)) return false;
-  plan.lanes = choose_lanes(pass, *box, plan);
-  if (!choose_tiling(library::device_of(pass.client), tiling, static_cast<u32>(box->length() / plan.lanes), plan))
-    return false;
+  choose_runs(pass, *box, tiling, plan);
+  if (!choose_tiling(library::device_of(pass.client), tiling, static_cast<u32>(box->length()), plan)) return false;
   launch(pass, *box, plan);
   return true;
 }

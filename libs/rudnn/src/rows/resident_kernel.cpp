@@ -2,92 +2,18 @@
 #include <bit>
 
 #include <ruda/dsl/dsl.hpp>
-#include <ruda/dsl/items.hpp>
 
 #include "common/launch_order.hpp"
-#include "rows/resident.hpp"
+#include "rows/traced_operand.hpp"
 
 namespace ruda::dnn::rows {
 namespace {
-
-/// A run as it lies in memory. Halves take half the registers so, and no load waits for its conversion.
-using Words = std::vector<AnyVal>;
-
-using Condition = std::optional<Val<bool>>;
 
 Condition both(const Condition& a, const Condition& b) { return a && b ? Condition(*a & *b) : (a ? a : b); }
 
 void guard(const Condition& condition, const std::function<void()>& body) {
   condition ? static_cast<void>(if_(*condition, body)) : body();
 }
-
-/// A row within the box.
-struct Row {
-  Val<u32> block;
-  Val<u32> index;
-  Condition exists;  ///< A row after the last has the place of the last.
-};
-
-/// A tensor among the kernel's parameters.
-class Operand {
- public:
-  Operand(Parameters& parameters, const Plan& plan, usize slot)
-      : access_(plan.accesses[slot]),
-        has_blocks_(plan.has_blocks),
-        lanes_(access_.is_repeated ? 1 : plan.lanes),
-        dtype_(plan.signature.slots[slot].role == Role::column_sum ? plan.signature.arithmetic
-                                                                   : plan.signature.slots[slot].dtype),
-        memory_(plan.signature.slots[slot].role >= Role::output
-                    ? AnyArray::output(parameters, dtype_, plan.signature.slots[slot].name)
-                    : AnyArray::input(parameters, word(), plan.signature.slots[slot].name)),
-        block_stride_(parameters.value<i64>("block stride")),
-        row_stride_(parameters.value<i64>("row stride")),
-        segment_stride_(parameters.value<i64>("segment stride")) {}
-
-  DType word() const { return lanes_ == 1 ? dtype_ : DType::u32; }
-  usize words() const { return lanes_ * size_of(dtype_) / size_of(word()); }
-  const AnyArray& memory() const { return memory_; }
-
-  /// Where a row's run number `run + further` is, counted in runs. The constant becomes an offset of the address.
-  Val<usize> locate(const Row& row, const Val<u32>& segment_runs, const Val<u32>& run, u32 further = 0) const {
-    const auto times = [](const Val<u32>& index, const Val<i64>& stride) {
-      return cast<usize>(index) * cast<usize>(stride);
-    };
-    const Val<usize> in_block = times(row.index, row_stride_);
-    const Val<usize> start = has_blocks_ ? Val<usize>(times(row.block, block_stride_) + in_block) : in_block;
-    if (!access_.is_segmented) return access_.is_repeated ? start : Val<usize>(start + run + further);
-    const Val<usize> segment = start + times((run + further) / segment_runs, segment_stride_);
-    return access_.is_repeated ? segment : Val<usize>(segment + (run + further) % segment_runs);
-  }
-
-  /// From the operand's memory, or from a copy of it.
-  Words load(const AnyArray& from, const Val<usize>& place) const {
-    Words run;
-    for (const AnyItem& item : from.load(place * words(), words())) run.push_back(item.fields()[0]);
-    return run;
-  }
-
-  AnyVal lane(const Words& run, u32 lane) const {
-    if (lanes_ == 1) return run[0];
-    const usize size = size_of(dtype_);
-    const auto words = std::span(run).subspan(lane * size / 4, std::max<usize>(size / 4, 1));
-    if (size > 2) return AnyItem::from_words(dtype_, words).fields()[0];
-    if (dtype_ == DType::f16) return bit_cast<Vector<f16, 2>>(words[0].to<u32>())[lane % 2];
-    return bit_cast<f32>((lane % 2 == 0 ? words[0] << 16 : words[0] & 0xffff0000U).to<u32>());
-  }
-
-  void store(const Val<usize>& place, const std::vector<AnyItem>& lanes) const { memory_.store(place * lanes_, lanes); }
-
- private:
-  Access access_;
-  bool has_blocks_;
-  u32 lanes_;
-  DType dtype_;
-  AnyArray memory_;
-  Val<i64> block_stride_;
-  Val<i64> row_stride_;
-  Val<i64> segment_stride_;
-};
 
 struct Arguments {
   Arguments(Parameters& parameters, const Plan& plan) {
@@ -102,15 +28,7 @@ struct Arguments {
   }
 
   Values numbers;
-  std::map<usize, Operand> tensors;
-};
-
-/// One of a unit's runs: number `first + further` of the row.
-struct Run {
-  Val<u32> first;
-  u32 further;
-  Condition exists;
-  std::map<usize, Words> held{};  ///< By slot. They are zeros if the run does not exist.
+  std::map<usize, TracedOperand> tensors;
 };
 
 class RowKernel : Arguments {
@@ -121,8 +39,8 @@ class RowKernel : Arguments {
         formula_(*plan.signature.formula),
         row_count_(parameters.value<u32>("rows")),
         block_rows_(parameters.value<u32>("rows of a block")),
-        row_runs_(parameters.value<u32>("runs")),
-        segment_runs_(parameters.value<u32>("runs of a segment")),
+        length_(parameters.value<u32>("length")),
+        segment_length_(parameters.value<u32>("length of a segment")),
         own_row_(plan.rows == 1 ? Val<u32>(0) : UNIT_POS / plan.units),
         member_(plan.cluster > 1 ? Val<u32>(GROUP_POS_CLUSTER * plan.units + UNIT_POS) : UNIT_POS % plan.units) {}
 
@@ -139,11 +57,12 @@ class RowKernel : Arguments {
     const Val<u32> step = cast<u32>(GROUP_COUNT) / plan_.cluster * plan_.rows;
     Var<u32> parity = 0;
     for_(cluster * plan_.rows, row_count_, step, [&](Val<u32> first) {
-      prefetch_row(row_at(first + step));
+      // A cluster is alone on its multiprocessors, and would leave memory idle while it waits.
+      if (plan_.cluster > 1 && plan_.lanes > 1) prefetch_row(row_at(first + step));
       take(row_at(first), parity);
       parity ^= 1;
     });
-    store_column_sums({0, cluster, {}});
+    store_column_sums({0, cluster, segment_length_});
   }
 
  private:
@@ -153,18 +72,27 @@ class RowKernel : Arguments {
   Row row_at(const Val<u32>& first_of_group) const {
     const Val<u32> row = min(first_of_group + own_row_, row_count_ - 1);
     const Condition exists = plan_.rows == 1 ? Condition() : Condition(first_of_group + own_row_ < row_count_);
-    return plan_.has_blocks ? Row{row / block_rows_, row % block_rows_, exists} : Row{0, row, exists};
+    const Row place = plan_.has_blocks ? Row{row / block_rows_, row % block_rows_, segment_length_, exists}
+                                       : Row{0, row, segment_length_, exists};
+    if (!plan_.has_edges) return place;
+    return {place.block, place.index, segment_length_, exists,
+            cast<u32>((0 - tensors.at(0).start(place)) % plan_.lanes)};
   }
 
-  Val<usize> locate(usize slot, const Row& row, const Run& run) const {
-    return tensors.at(slot).locate(row, segment_runs_, run.first, run.further);
-  }
+  Val<u32> runs_of(const Row& row) const { return (length_ - row.head) / plan_.lanes; }
 
   /// The unit's run with that number, not yet loaded.
-  Run run_at(u32 number) const {
+  Run run_at(const Row& row, u32 number) const {
     const u32 further = number * plan_.team();
-    return {member_, further, number < plan_.sure_runs ? Condition() : Condition(member_ + further < row_runs_)};
+    return {member_, further, number < plan_.sure_runs ? Condition() : Condition(member_ + further < runs_of(row))};
   }
+
+  Run edge_of(const Row& row) const {
+    const Val<u32> position = select(member_ < row.head, member_, member_ + runs_of(row) * plan_.lanes);
+    return {position, 0, position < length_, true};
+  }
+
+  Name name_of(usize slot) const { return plan_.signature.slots[slot].name; }
 
   std::vector<usize> held_slots() const {
     std::vector<usize> slots = plan_.signature.with({Role::input});
@@ -175,36 +103,40 @@ class RowKernel : Arguments {
   void prefetch_row(const Row& row) const {
     for (u32 number = 0; number < plan_.runs; ++number) {
       for (const usize slot : held_slots()) {
-        const Operand& operand = tensors.at(slot);
-        prefetch(
-            operand.memory().with_cache(Cache::l2_only).place(locate(slot, row, run_at(number)) * operand.words()));
+        const TracedOperand& operand = tensors.at(slot);
+        prefetch(operand.words().with_cache(Cache::l2_only).place(operand.first_word(row, run_at(row, number))));
       }
     }
   }
 
-  /// Gives the runs what `load` gives for each slot, where `condition` holds.
+  /// Gives the runs what `read` gives for each slot, where `condition` holds.
   void fill(std::span<Run> runs, const Condition& condition,
-            const std::function<Words(usize, const Run&)>& load) const {
+            const std::function<Words(usize, const Run&)>& read) const {
     std::vector<AnyVar> words;
-    for (usize i = 0; i < runs.size(); ++i) {
+    for (const Run& run : runs) {
       for (const usize slot : held_slots()) {
-        for (usize n = 0; n < tensors.at(slot).words(); ++n) words.emplace_back(tensors.at(slot).word());
+        for (usize n = 0; n < tensors.at(slot).word_count(run); ++n) words.emplace_back(tensors.at(slot).word(run));
       }
     }
     guard(condition, [&] {
       auto word = words.begin();
       for (const Run& run : runs) {
         for (const usize slot : held_slots()) {
-          for (const AnyVal& loaded : load(slot, run)) word++->set(loaded);
+          for (const AnyVal& loaded : read(slot, run)) word++->set(loaded);
         }
       }
     });
     auto word = words.begin();
     for (Run& run : runs) {
       for (const usize slot : held_slots()) {
-        while (run.held[slot].size() < tensors.at(slot).words()) run.held[slot].push_back(word++->get());
+        while (run.held[slot].size() < tensors.at(slot).word_count(run)) run.held[slot].push_back(word++->get());
       }
     }
+  }
+
+  void load(const Row& row, std::span<Run> runs) const {
+    fill(runs, both(row.exists, runs[0].exists),
+         [&](usize slot, const Run& run) { return tensors.at(slot).load(row, run); });
   }
 
   /// Calls `use` with all the runs that are sure to exist, and then with each of the others.
@@ -216,26 +148,26 @@ class RowKernel : Arguments {
   Scope scope_of(const Row& row) const {
     Scope scope = Scope(plan_.signature).with(numbers);
     for (const usize slot : plan_.signature.with({Role::row_input}))
-      scope.set(plan_.signature.slots[slot].name,
-                tensors.at(slot).memory().load(locate(slot, row, run_at(0))).fields()[0]);
+      scope.set(name_of(slot), tensors.at(slot).elements().load(tensors.at(slot).start(row)).fields()[0]);
     return scope;
   }
 
   /// What `step` gives at each element of a run.
   std::vector<Values> evaluate(Values (*step)(const Scope&), const Scope& scope, const Row& row, const Run& run) const {
-    std::vector<Scope> elements(plan_.lanes, scope);
-    const Run within = run.exists ? Run{min(run.first + run.further, row_runs_ - 1), 0, {}} : run;
+    std::vector<Scope> elements(run.lanes(plan_), scope);
+    // For a run that does not exist, parameters are read at one that does.
+    const Val<u32> last = (run.is_edge ? length_ : runs_of(row)) - 1;
+    const Run within = run.exists ? Run{min(run.first + run.further, last), 0, {}, run.is_edge} : run;
     for (const usize slot : plan_.signature.with({Role::input, Role::parameter})) {
-      const Operand& operand = tensors.at(slot);
-      const Words words =
-          plan_.holds(slot) ? run.held.at(slot) : operand.load(operand.memory(), locate(slot, row, within));
-      for (u32 lane = 0; lane < plan_.lanes; ++lane)
-        elements[lane].set(plan_.signature.slots[slot].name, operand.lane(words, lane));
+      const TracedOperand& operand = tensors.at(slot);
+      const Words words = plan_.holds(slot) ? run.held.at(slot) : operand.load(row, within);
+      for (u32 lane = 0; lane < elements.size(); ++lane)
+        elements[lane].set(name_of(slot), operand.lane(run, words, lane));
     }
     std::vector<Values> results;
-    for (u32 lane = 0; lane < plan_.lanes; ++lane) {
+    for (u32 lane = 0; lane < elements.size(); ++lane) {
       for (const usize slot : plan_.signature.with({Role::position}))
-        elements[lane].set(plan_.signature.slots[slot].name, (run.first + run.further) * plan_.lanes + lane);
+        elements[lane].set(name_of(slot), run.position(plan_, row) + lane);
       results.push_back(step(elements[lane]));
     }
     return results;
@@ -252,8 +184,7 @@ class RowKernel : Arguments {
     // A group's memory is there only once it has started.
     if (plan_.cluster > 1 && column_sums_.empty()) cluster_wait();
     if_(UNIT_POS_PLANE < plan_.cluster, [&] {
-      Array<T> to =
-          plan_.cluster > 1 ? places.of_group(UNIT_POS_PLANE) : Array<T>(ruda::detail::Adopt{}, places.handle());
+      Array<T> to = plan_.cluster > 1 ? places.of_group(UNIT_POS_PLANE) : places.slice(0, places.size());
       u32 field = 0;
       for (const auto& [name, value] : own)
         to[start + field++ * planes + member_ / plane_size] = value.template to<T>();
@@ -294,7 +225,7 @@ class RowKernel : Arguments {
         // Only this unit reads a row input that it replaces.
         const Values reported = formula_.report(scope_of(row).with(summary).with(concluded));
         for (const usize slot : slots)
-          tensors.at(slot).store(locate(slot, row, run_at(0)), {reported.at(plan_.signature.slots[slot].name)});
+          tensors.at(slot).elements().store(tensors.at(slot).start(row), reported.at(name_of(slot)));
       });
     }
     return scope.with(concluded);
@@ -307,13 +238,13 @@ class RowKernel : Arguments {
     for (usize i = 0; i < runs.size(); ++i) {
       for (const usize slot : plan_.signature.with({Role::output})) {
         std::vector<AnyItem> lanes;
-        for (const Values& element : results[i]) lanes.emplace_back(element.at(plan_.signature.slots[slot].name));
-        tensors.at(slot).store(locate(slot, row, runs[i]), lanes);
+        for (const Values& element : results[i]) lanes.emplace_back(element.at(name_of(slot)));
+        tensors.at(slot).store(row, runs[i], lanes);
       }
       for (const auto& [slot, sums] : column_sums_) {
         for (u32 lane = 0; lane < plan_.lanes; ++lane) {
           const AnyVar& sum = sums[runs[i].further / plan_.team() * plan_.lanes + lane];
-          sum.set(sum.get() + results[i][lane].at(plan_.signature.slots[slot].name));
+          sum.set(sum.get() + results[i][lane].at(name_of(slot)));
         }
       }
     }
@@ -327,14 +258,9 @@ class RowKernel : Arguments {
 
   void take_through_registers(const Row& row, const Val<u32>& parity) const {
     std::vector<Run> runs;
-    while (runs.size() < plan_.runs) runs.push_back(run_at(static_cast<u32>(runs.size())));
+    while (runs.size() < plan_.runs) runs.push_back(run_at(row, static_cast<u32>(runs.size())));
     const Scope given = scope_of(row);
-    in_batches(runs, [&](std::span<Run> batch) {
-      fill(batch, both(row.exists, batch[0].exists), [&](usize slot, const Run& run) {
-        const Operand& operand = tensors.at(slot);
-        return operand.load(operand.memory(), locate(slot, row, run));
-      });
-    });
+    in_batches(runs, [&](std::span<Run> batch) { load(row, batch); });
     const auto each_run = [&](const RunVisitor& visitor) { std::ranges::for_each(runs, visitor); };
     const Scope scope = sum_up(row, given, runs[0], each_run, parity);
     if (!writes_elements()) return;
@@ -345,40 +271,44 @@ class RowKernel : Arguments {
 
   /// Each unit reads back only what it copied itself, so it needs no barrier.
   void take_through_shared(const Row& row) const {
+    const auto words_of = [&](usize slot) { return tensors.at(slot).word_count({0}); };
     std::map<usize, AnyArray> copies;
-    for (const usize slot : held_slots()) {
-      const usize words = tensors.at(slot).words() * plan_.runs * plan_.group_units();
-      copies.emplace(slot, AnyArray::shared(DType::u32, words, plan_.signature.slots[slot].name));
-    }
-    const Val<u32> own_runs = (row_runs_ + (plan_.team() - 1) - member_) / plan_.team();
+    for (const usize slot : held_slots())
+      copies.emplace(slot,
+                     AnyArray::shared(DType::u32, words_of(slot) * plan_.runs * plan_.group_units(), name_of(slot)));
+    const Val<u32> own_runs = (runs_of(row) + (plan_.team() - 1) - member_) / plan_.team();
     const Val<u32> count = row.exists ? select(*row.exists, own_runs, 0) : own_runs;
-    const auto run_of = [&](const Val<u32>& number) { return Run{number * plan_.team() + member_, 0, {}}; };
-    const auto place_of = [&](const Val<u32>& number) { return cast<usize>(number * plan_.group_units() + UNIT_POS); };
-    const auto read_back = [&](const Val<u32>& number, const Condition& condition) {
-      Run run = run_of(number);
-      fill({&run, 1}, condition,
-           [&](usize slot, const Run&) { return tensors.at(slot).load(copies.at(slot), place_of(number)); });
+    const auto place_of = [&](usize slot, const Val<u32>& number) {
+      return cast<usize>(number * plan_.group_units() + UNIT_POS) * words_of(slot);
+    };
+    const auto read_back = [&](const Val<u32>& number, const Condition& exists) {
+      Run run{number * plan_.team() + member_, 0, exists};
+      fill({&run, 1}, exists,
+           [&](usize slot, const Run&) { return load_words(copies.at(slot), place_of(slot, number), words_of(slot)); });
       return run;
     };
 
-    const Scope given = scope_of(row);
     for_(0, count, [&](Val<u32> number) {
       for (const auto& [slot, copy] : copies) {
-        const usize words = tensors.at(slot).words();
-        for (usize word = 0; word < words; word += 4) {
-          copy_async(copy.place(place_of(number) * words + word),
-                     tensors.at(slot).memory().place(locate(slot, row, run_of(number)) * words + word), 4);
-        }
+        const Val<usize> first = tensors.at(slot).first_word(row, {number * plan_.team() + member_});
+        for (usize word = 0; word < words_of(slot); word += 4)
+          copy_async(copy.place(place_of(slot, number) + word), tensors.at(slot).words().place(first + word), 4);
       }
     });
     commit_copies();
+    const Scope given = scope_of(row);
+    Run edge = edge_of(row);
+    if (plan_.has_edges) load(row, {&edge, 1});
     wait_copies();
     const auto each_run = [&](const RunVisitor& visitor) {
       for_(0, count, [&](Val<u32> number) { visitor(read_back(number, {})); });
+      if (plan_.has_edges) visitor(edge);
     };
-    const Val<bool> has_runs = count != 0;
-    const Scope scope = sum_up(row, given, {member_, 0, has_runs, read_back(0, has_runs).held}, each_run, 0);
-    if (writes_elements()) each_run([&](const Run& run) { write(row, scope, {&run, 1}); });
+    const Scope scope = sum_up(row, given, read_back(0, count != 0), each_run, 0);
+    if (!writes_elements()) return;
+    each_run([&](const Run& run) {
+      guard(run.exists ? both(row.exists, run.exists) : Condition(), [&] { write(row, scope, {&run, 1}); });
+    });
   }
 
   /// `row` is the cluster's, among the partial sums.
@@ -392,25 +322,24 @@ class RowKernel : Arguments {
     };
     if (plan_.rows == 1) {
       for (u32 number = 0; number < plan_.runs; ++number) {
-        guard(run_at(number).exists, [&] {
+        guard(run_at(row, number).exists, [&] {
           for (const auto& [slot, sums] : column_sums_)
-            tensors.at(slot).store(locate(slot, row, run_at(number)), lanes_of(sums, number));
+            tensors.at(slot).store(row, run_at(row, number), lanes_of(sums, number));
         });
       }
       return;
     }
     const AnyArray gathered = AnyArray::shared(arithmetic, usize{plan_.rows} * width, "column sums");
-    const Val<u32> length = row_runs_ * plan_.lanes;
     for (const auto& entry : column_sums_) {
       for (u32 number = 0; number < plan_.runs; ++number)
         gathered.store(own_row_ * width + (number * plan_.units + member_) * plan_.lanes,
                        lanes_of(entry.second, number));
       sync_group();
-      for_(UNIT_POS, length, plan_.group_units(), [&](Val<u32> column) {
+      for_(UNIT_POS, length_, plan_.group_units(), [&](Val<u32> column) {
         const AnyVar total(arithmetic);
         for_<u32>(0, plan_.rows,
                   [&](Val<u32> from) { total.set(total.get() + gathered.load(from * width + column).fields()[0]); });
-        tensors.at(entry.first).memory().store(cast<usize>(row.index) * length + column, total.get());
+        tensors.at(entry.first).elements().store(tensors.at(entry.first).start(row) + column, total.get());
       });
       sync_group();
     }
@@ -420,8 +349,8 @@ class RowKernel : Arguments {
   const Formula& formula_;
   Val<u32> row_count_;
   Val<u32> block_rows_;
-  Val<u32> row_runs_;
-  Val<u32> segment_runs_;
+  Val<u32> length_;
+  Val<u32> segment_length_;
   Val<u32> own_row_;  ///< Among those of the group.
   Val<u32> member_;   ///< Among the units that share that row.
   std::map<usize, std::vector<AnyVar>> column_sums_;
@@ -433,39 +362,6 @@ Program trace_resident(const Plan& plan) {
   const KernelOptions options{.max_units = plan.group_units(), .min_groups = plan.min_groups, .cluster = plan.cluster};
   return trace_program(std::string(plan.signature.formula->name), options,
                        [&](Parameters& parameters) { RowKernel(parameters, plan).trace(); });
-}
-
-Program trace_totals(DType arithmetic, const std::vector<DType>& results) {
-  return trace_program("column_totals", {.max_units = total_units}, [&](Parameters& parameters) {
-    constexpr u32 parts = total_units / total_columns;
-    std::vector<AnyView> partial_sums;
-    std::vector<AnyView> totals;
-    for (const DType dtype : results) {
-      partial_sums.push_back(parameters.input(arithmetic, "partial sums"));
-      totals.push_back(parameters.output(dtype, "totals"));
-    }
-    const AnyArray gathered = AnyArray::shared(arithmetic, results.size() * total_units, "parts");
-    const Val<usize> column = GROUP_POS * total_columns + UNIT_POS % total_columns;
-    const Val<bool> exists = column < totals[0].shape(0);
-    std::vector<AnyVar> sums;
-    while (sums.size() < results.size()) sums.emplace_back(arithmetic);
-    common::follow_previous_launch();
-    if_(exists, [&] {
-      for_(UNIT_POS / total_columns, partial_sums[0].shape(0), parts, [&](Val<usize> row) {
-        for (usize i = 0; i < sums.size(); ++i) sums[i].set(sums[i].get() + partial_sums[i].load({row, column}));
-      });
-    });
-    for (usize i = 0; i < sums.size(); ++i) gathered.store(i * total_units + cast<usize>(UNIT_POS), sums[i].get());
-    sync_group();
-    if_(exists && UNIT_POS < total_columns, [&] {
-      for (usize i = 0; i < sums.size(); ++i) {
-        AnyVal total = sums[i].get();
-        for (usize part = 1; part < parts; ++part)
-          total = total + gathered.load(i * total_units + part * total_columns + cast<usize>(UNIT_POS)).fields()[0];
-        totals[i].store({column}, total);
-      }
-    });
-  });
 }
 
 }  // namespace ruda::dnn::rows
