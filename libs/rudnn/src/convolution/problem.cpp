@@ -19,8 +19,8 @@ std::string_view why_not_gathering(const Problem& problem) {
   return problem.x.dtype() == DType::f64 ? "only the direct path takes f64" : "";
 }
 
-/// `no_wgmma` says what else rules that path out, and `fills_device` whether it would have enough tiles.
-Path choose_path(const Problem& problem, std::string_view no_wgmma, bool fills_device) {
+/// `no_wgmma` says what else rules that path out, and `suits_wgmma` whether it would be kept busy.
+Path choose_path(const Problem& problem, std::string_view no_wgmma, bool suits_wgmma) {
   const std::string_view no_gathering = why_not_gathering(problem);
   if (problem.path > Path::direct) refuse(problem.op, format("there is no path {}", static_cast<int>(problem.path)));
   if (problem.path != Path::automatic && problem.path != Path::direct) {
@@ -33,7 +33,7 @@ Path choose_path(const Problem& problem, std::string_view no_wgmma, bool fills_d
   const bool is_depthwise = problem.groups() > 1 && std::min(problem.channels(), problem.filters()) == 1;
   if (!no_gathering.empty() || !problem.device().is_gpu() || is_depthwise) return Path::direct;
   // A patch has 64 channels, however few there are.
-  return no_wgmma.empty() && fills_device && problem.channels() >= 32 ? Path::wgmma : Path::gather;
+  return no_wgmma.empty() && suits_wgmma && problem.channels() >= 32 ? Path::wgmma : Path::gather;
 }
 
 /// Outputs that a path cannot write in place, and their stand-ins.
@@ -54,7 +54,9 @@ Detours flatten(const Problem& problem, Finish& finish) {
 }
 
 void sum_weight_parts(Problem problem, const Phase& phase, DeviceTensor given) {
-  problem.path = choose_path(problem, why_no_weight_parts_by_wgmma(problem, phase), true);
+  // A box has at least 8 pixels at each height.
+  const bool fills_boxes = problem.batch() * count_targets(phase) >= 6 * phase[0].targets.count;
+  problem.path = choose_path(problem, why_no_weight_parts_by_wgmma(problem, phase), fills_boxes);
   if (problem.batch() == 0) return prim::fill(problem.client, problem.weight, 0);
   if (problem.path != Path::direct) {
     problem.x = aligned(problem.client, problem.x);

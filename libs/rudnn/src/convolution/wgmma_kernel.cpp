@@ -100,8 +100,8 @@ class Exits {
     const Point pixel = pixel_of(plan_.box, tile.first, row);
     Var<bool> exists = pixel.outer < out.shape(0);
     for (usize axis = 0; axis < plan_.rank; ++axis) exists = exists & (pixel.at[axis] < geometry_.targets(axis));
-    return {select(exists, pixel.outer, 0), select(exists, geometry_.target(pixel.at), 0), tile.filter + column,
-            out.shape(1)};
+    return {select(exists, pixel.outer, 0), select(exists, cast<usize>(geometry_.target(pixel.at)), out.shape(1)),
+            tile.filter + column, out.shape(1)};
   }
 
   void write_part(const Tile& tile, const RegisterTile<f32>& sums, u32 top, u32 left) const {
