@@ -28,7 +28,7 @@ DeviceTensor empty_in_order_of(const ComputeClient& client, const DeviceTensor& 
     if (model.shape()[axis] > 1 && model.strides()[axis] != 0) places.push_back(axis);
   }
   std::vector<int> sorted = places;
-  std::ranges::stable_sort(sorted, std::greater{}, [&](int axis) { return std::abs(model.strides()[axis]); });
+  std::ranges::sort(sorted, {}, [&](int axis) { return std::pair(-std::abs(model.strides()[axis]), axis); });
   std::vector<int> back(model.rank());
   std::iota(back.begin(), back.end(), 0);
   for (usize i = 0; i < places.size(); ++i) back[sorted[i]] = places[i];

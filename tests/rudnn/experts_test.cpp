@@ -22,7 +22,7 @@ void check_routing(const ComputeClient& client, const DeviceTensor& logits, cons
     };
     std::vector<usize> order(count);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{}, [&](usize i) { return score(i) + bias[i]; });
+    std::ranges::sort(order, {}, [&](usize i) { return std::pair(-score(i) - bias[i], i); });
     order.resize(options.k);
     f64 chosen = 0;
     for (const usize expert : order) chosen += score(expert);
