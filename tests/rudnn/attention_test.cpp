@@ -98,6 +98,18 @@ TEST_CASE("attention follows its windows on any lengths, with grouped queries", 
   check({1, 2, 1, 400, 400, 64}, {.scale = 1, .window_before = 200, .window_after = 131});
 }
 
+TEST_CASE("attention over many queries with small heads takes three teams", "[dnn][attention]") {
+  const std::optional<ComputeClient> client = gpu_or_skip();
+  if (!client || !can_attend(*client)) return;
+  check_attention(*client, operands(*client, DType::bf16, {1, 1, 1, 2051, 203, 40}), {.scale = 1});
+  const Operands given = operands(*client, DType::f16, {1, 2, 1, 2100, 2150, 8});
+  AttentionOptions options{.scale = 3, .causal = true, .window_before = 101, .aligns_ends = true};
+  check_attention(*client, given, options);
+  options.ragged = dnn::RaggedBatch{tensor_of<i32>(*client, {0, 1, 194, 2100}, {4}),
+                                    tensor_of<i32>(*client, {0, 97, 200, 2150}, {4})};
+  check_attention(*client, given, options);
+}
+
 TEST_CASE("attention takes each type, path, head size and layout", "[dnn][attention]") {
   const ComputeClient client = each_device();
   if (!can_attend(client)) return;
@@ -297,6 +309,15 @@ TEST_CASE("attention in f32 has no instruction of the tensor cores", "[dnn][atte
     dnn::attention(client, x, x, x, {.tiling = {.block = 16}});
   }).at(0);
   CHECK(launch.program.ptx("sm_90a", launch.variant).find("mma") == std::string::npos);
+}
+
+TEST_CASE("attention refuses heads of f32 that do not fit shared memory", "[dnn][attention]") {
+  const ComputeClient client = ComputeClient::open("cpu");
+  const DeviceTensor x = client.empty_tensor({1, 1, 8, 256}, DType::f32);
+  const dnn::AttentionResult result{x, client.empty_tensor({1, 1, 8}, DType::f32)};
+  CHECK_FAILS(library::plan(library::typical_device(codegen::Target::parse("sm_86")),
+                            [&] { dnn::attention_backward(client, x, x, x, x, result); }),
+              ArgumentError, "attention_backward: ", "head sizes of 256 and 256 in f32", "shared memory");
 }
 
 TEST_CASE("attention over 65,536 tokens takes memory only for its results", "[dnn][attention]") {

@@ -1,4 +1,5 @@
 #include <ruda/rudnn/decoding.hpp>
+#include <ruda/rudnn/embedding.hpp>
 #include <ruda/rudnn/rotary.hpp>
 #include <ruda/ruprim/copy.hpp>
 #include <ruda/ruprim/map.hpp>
@@ -232,6 +233,21 @@ TEST_CASE("decoding refuses what does not fit the cache", "[dnn][decode]") {
   CHECK(dnn::decode_attention(client, zeros({1, 2, 0, 8}), cache).shape() == Shape{1, 2, 0, 8});
   const dnn::KeyValueCache empty{zeros({0, 2, 4, 8}), zeros({0, 2, 4, 8}), zeros({0}, DType::i32)};
   CHECK(dnn::decode_attention(client, zeros({0, 2, 1, 8}), empty).element_count() == 0);
+}
+
+TEST_CASE("decoding and embeddings reach beyond 2^32 elements", "[.large][layers_large]") {
+  const ComputeClient client = each_device();
+  constexpr usize pages = (usize{1} << 18) + 1;
+  const DeviceTensor pool = client.empty_tensor({pages, 2, 4, 16, 128}, DType::bf16);
+  const DeviceTensor last = tensor_of(client, {pages - 1}, {1, 1}, DType::i32);
+  const dnn::KeyValueCache cache{pool.select(1, 0), pool.select(1, 1), tensor_of(client, {1}, {1}, DType::i32), last};
+  const DeviceTensor q = uniform_tensor(client, DType::bf16, {1, 4, 1, 128}, 1);
+  const DeviceTensor v = uniform_tensor(client, DType::bf16, q.shape(), 2);
+  const Values wanted = values_of(client, v);
+  check_close(client, dnn::decode_attention(client, q, q, v, cache), wanted);
+  check_close(client, pool.select(0, pages - 1).select(0, 1).select(1, 0), wanted);
+  const DeviceTensor table = cache.values.select(1, 0).select(1, 0);
+  check_close(client, dnn::embedding(client, table, last), Values(wanted.begin(), wanted.begin() + 128));
 }
 
 Values rotated(const Values& x, const Shape& shape, const dnn::RotaryOptions& options,
