@@ -173,7 +173,7 @@ void Problem::deliver(const DeviceTensor& written, const DeviceTensor& tensor) c
 DeviceTensor empty_like(const ComputeClient& client, const DeviceTensor& model, const Shape& shape) {
   std::array order{0, 1, 2, 3};
   const auto step = [&](int axis) { return model.strides()[axis] == 0 ? INT64_MAX : std::abs(model.strides()[axis]); };
-  std::stable_sort(order.begin(), order.end() - 1, [&](int a, int b) { return step(a) > step(b); });
+  std::ranges::sort(order.begin(), order.end() - 1, {}, [&](int axis) { return std::pair(-step(axis), axis); });
   Shape stored;
   std::array<int, 4> back{};
   for (const int axis : order) {

@@ -1,5 +1,5 @@
-#include <ruda/dsl/items.hpp>
 #include <ruda/dsl/dsl.hpp>
+#include <ruda/dsl/items.hpp>
 
 #include "common/launch_order.hpp"
 #include "rows/resident.hpp"
