@@ -117,5 +117,33 @@ TEST_CASE("elements are counted and found", "[tensor][sorting]") {
   CHECK(search_sorted(edges, x, /*right=*/true).to_vector<i64>() == Indices{3, 3, 2, 0, 3, 2});
 }
 
+TEST_CASE("a step of library ops is the same unfused, checkpointed and replayed", "[tensor][scans][sorting]") {
+  const ComputeClient client = each_device();
+  const Tensor x = uniform_tensor(client, {131, 37}, 1).transpose().set_requires_grad();
+  const Tensor offsets = Tensor::from(client, Indices{0, 1, 1, 30, 37});
+  const TensorFunction function = [&](Inputs in) {
+    const auto [best, places] = top_k(cumsum(in[0], 1) * 0.1, 12);
+    const Tensor mixed = prim::scatter(triu(in[0], -5), 1, places, tanh(best));
+    const Tensor padded = prim::pad(segment_sum(mixed, offsets), {{4, 0}}, {.mode = prim::PadMode::wrap});
+    return einsum("ij,kj", concatenate({padded, -padded}), abs(fft::fft(padded + 1)) * 0.01);
+  };
+  check_gradients(function, {x});
+
+  x.set_grad(Tensor::zeros(client, x.shape(), x.dtype()));
+  const auto gradient_after = [&](const std::function<void()>& step) {
+    x.grad().fill(0);
+    step();
+    return values_of(x.grad());
+  };
+  const auto step = [&] { vector_norm(function({x})).backward(); };
+  const Graph graph = client.capture(step);
+  x.detach().copy_from(uniform_tensor(client, x.shape(), 2));
+  const Values wanted = gradient_after(step);
+  check_near(gradient_after([&] { graph.replay(); }), wanted, 1e-10);
+  check_near(gradient_after([&] { vector_norm(checkpoint(function, {x})).backward(); }), wanted, 1e-10);
+  const WithoutFusion without_fusion;
+  check_near(gradient_after(step), wanted, 1e-10);
+}
+
 }  // namespace
 }  // namespace ruda::test
