@@ -89,14 +89,18 @@ RunResult run(const std::vector<std::string>& argv, const RunOptions& options) {
   return result;
 }
 
-RunResult run_child_test(const std::string& name, RunOptions options) {
+std::string filter_for(const std::string& name) {
   std::string pattern;
   for (const char c : name) {
-    if (c == ',' || c == '[' || c == '\\') pattern += '\\';
+    if (c == ',' || c == '[' || c == '"' || c == '~' || c == '\\') pattern += '\\';
     pattern += c;
   }
+  return pattern;
+}
+
+RunResult run_child_test(const std::string& name, RunOptions options) {
   options.environment[child_marker] = "1";
-  return run({test_binary(), "--warn", "NoTests", pattern}, options);
+  return run({test_binary(), "--warn", "NoTests", filter_for(name)}, options);
 }
 
 bool is_child_test() { return std::getenv(child_marker) != nullptr; }

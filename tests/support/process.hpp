@@ -36,6 +36,9 @@ struct RunResult {
 /// Throws `std::system_error` if it cannot be started. Any thread may call it.
 RunResult run(const std::vector<std::string>& argv, const RunOptions& options = {});
 
+/// Catch's filter that selects one test case.
+std::string filter_for(const std::string& name);
+
 /// Runs the test case `name` of this binary in a new process, which shares this one's cache folder unless `options`
 /// names another. Give such a test case the one tag `[.child]`. The status is 0 only if it exists and passes.
 RunResult run_child_test(const std::string& name, RunOptions options = {});
