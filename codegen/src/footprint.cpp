@@ -32,7 +32,9 @@ bool has_waits(const ir::Function& function, const ir::Region& region, bool in_l
   for (const ir::Id id : region) {
     const ir::Inst& inst = function[id];
     if (inst.op == Op::sync_group || inst.op == Op::sync_plane || inst.effect() == ir::Effect::exchanges) return true;
-    if (ir::info(inst.op).rule == ir::Rule::hardware && inst.effect() == ir::Effect::acts) return true;
+    const bool orders_launches = inst.op == Op::wait_for_previous || inst.op == Op::allow_next;
+    if (ir::info(inst.op).rule == ir::Rule::hardware && inst.effect() == ir::Effect::acts && !orders_launches)
+      return true;
     if (inst.op == Op::remote) return true;
     if (inst.op == Op::atomic && in_loop) return true;
     for (const ir::Region& inner : inst.regions) {

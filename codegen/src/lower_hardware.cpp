@@ -137,6 +137,9 @@ Value* Lowering::hardware(ir::Id id) {
   const ir::Inst& inst = function_[id];
   if (inst.op == Op::target_has)
     return builder_.getInt1(options_.target.has(inst.attr<ir::Feature>(ir::Attr::feature)));
+  // On the CPU, launches never overlap, and only the checker cares where they might.
+  const bool orders_launches = inst.op == Op::wait_for_previous || inst.op == Op::allow_next;
+  if (orders_launches && !options_.target.is_gpu() && options_.probes == Probes::none) return nullptr;
 
   HardwareCall call{id, inst, ir::places_of(function_, inst), {}, inst.type.is_value() ? type_of(inst.type) : nullptr};
   for (const ir::Id operand : inst.operands) call.operands.push_back(values_[operand]);

@@ -94,6 +94,7 @@ CheckedKernel::CheckedKernel(ProgramState source, const codegen::Variant& launch
     const ir::Inst& inst = function[id];
     // Any loop may be waiting for another unit, if only through a race.
     if (inst.op == Op::loop) needs_fibers = true;
+    if (inst.op == Op::wait_for_previous || inst.op == Op::allow_next) needs_fibers = true;
     if (inst.op == Op::fence) has_fences = true;
     if (inst.op == Op::local) {
       local_offsets[id] = local_bytes;

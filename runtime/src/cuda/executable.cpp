@@ -132,12 +132,19 @@ u64 CudaExecutable::resident_groups(const Grid& grid) const {
 }
 
 void CudaExecutable::launch(Stream stream, const Grid& grid, std::span<const std::byte> arguments) const {
-  if (takes_maps_ || overlaps_ || footprint_.syncs_grid) return launch_specially(stream, grid, arguments);
+  if (takes_maps_ || footprint_.syncs_grid) return launch_specially(stream, grid, arguments);
   // The driver takes the bytes in one piece a little faster than one by one.
   std::size_t size = arguments.size();
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the driver only reads them
   auto* bytes = const_cast<std::byte*>(arguments.data());
   std::array<void*, 5> packed{as_option(launch_param_pointer), bytes, as_option(launch_param_size), &size, nullptr};
+  if (overlaps_) {
+    LaunchConfig config = config_for(grid, stream);
+    LaunchAttribute overlapping{launch_overlapping, {1}};
+    config.attributes = &overlapping;
+    config.attribute_count = 1;
+    return check(Current(*context_)->launch_with(&config, function_, nullptr, packed.data()), launching_);
+  }
   check(Current(*context_)->launch(function_, grid.groups.x, grid.groups.y, grid.groups.z, grid.units.x, grid.units.y,
                                    grid.units.z, static_cast<unsigned>(dynamic_shared_bytes() + grid.shared_bytes),
                                    stream, nullptr, packed.data()),

@@ -88,7 +88,7 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
   for (Tiling tiling : {Tiling{128, 256}, Tiling{128, 192}, Tiling{128, 128}, Tiling{128, 64}, Tiling{64, 64}}) {
     // Summing 8-bit floats takes a second set of registers.
     if (tiling.columns > 192 && is_byte_float(product.factors[0])) continue;
-    const bool may_pair_up = tiling.columns >= 192 && !product.counts;
+    const bool may_pair_up = tiling.columns == 256 && !product.counts && is_aligned(product.finish.outputs[0]);
     if (wanted.turns == 2 && tiling.columns > 192) continue;
     if (wanted.rows != 0) tiling.rows = wanted.rows;
     if (wanted.columns != 0) tiling.columns = wanted.columns;

@@ -6,6 +6,11 @@
 namespace ruda::prim::walk {
 namespace {
 
+const Program& map_kernel(const MapKernel& kernel, const Code& code) {
+  static library::Kernels<MapKernel> kernels;
+  return kernels.get(kernel, [&] { return trace_map(kernel, code); });
+}
+
 bool is_tensor(const Operand& operand) {
   return operand.source == Source::memory && (operand.role == Role::input || operand.role == Role::output);
 }

@@ -46,7 +46,7 @@ struct MapKernel {
   friend auto operator<=>(const MapKernel&, const MapKernel&) = default;
 };
 
-const Program& map_kernel(const MapKernel& kernel, const Code& code);
+Program trace_map(const MapKernel& kernel, const Code& code);
 
 }  // namespace ruda::prim::walk
 #pragma GCC visibility pop

@@ -141,17 +141,14 @@ Code identity_code(std::string_view name) {
   return {name, {}, [](const Items& inputs, const std::vector<AnyArray>&) { return inputs; }};
 }
 
-const Program& map_kernel(const MapKernel& kernel, const Code& code) {
-  static library::Kernels<MapKernel> kernels;
-  return kernels.get(kernel, [&] {
-    const std::string name = format("prim.{}{}", kernel.name, kernel.tile_rows != 0 ? "_tiled" : "");
-    return trace_program(name, {.max_units = units}, [&](Parameters& parameters) {
-      if (kernel.tile_rows == 0) return trace_flat(parameters, kernel, code);
-      Tiles tiles(parameters, kernel);
-      follow_previous_launch();
-      tiles.load();
-      tiles.compute(code);
-    });
+Program trace_map(const MapKernel& kernel, const Code& code) {
+  const std::string name = format("prim.{}{}", kernel.name, kernel.tile_rows != 0 ? "_tiled" : "");
+  return trace_program(name, {.max_units = units}, [&](Parameters& parameters) {
+    if (kernel.tile_rows == 0) return trace_flat(parameters, kernel, code);
+    Tiles tiles(parameters, kernel);
+    follow_previous_launch();
+    tiles.load();
+    tiles.compute(code);
   });
 }
 
