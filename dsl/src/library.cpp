@@ -89,6 +89,10 @@ DeviceInfo typical_device(const codegen::Target& target) {
 
 bool may_overlap(const DeviceTensor& a, const DeviceTensor& b) {
   if (a.reach().begin == a.reach().end || b.reach().begin == b.reach().end) return false;
+  const auto is_before = [](const RawBuffer& x, const RawBuffer& y) {
+    return x.address() + x.size_bytes() <= y.address();
+  };
+  if (is_before(a.storage(), b.storage()) || is_before(b.storage(), a.storage())) return false;
   const Layout first(a);
   const Layout second(b);
   if (first.begin >= second.end || second.begin >= first.end) return false;

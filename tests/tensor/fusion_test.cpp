@@ -172,6 +172,20 @@ void check_random_programs(const ComputeClient& client, unsigned count) {
   }
 }
 
+TEST_CASE("a remembered plan serves other memory and numbers, but no other layout", "[tensor][fusion]") {
+  const ComputeClient client = each_device();
+  for (int round = 0; round < 24; ++round) {
+    const int shift = round % 2;
+    const int skipped = round / 2 % 2;
+    const int step = 1 + round / 4 % 2;
+    const Buffer<f32> all(Tensor::arange(client, round, round + 40, 1, DType::f32).device_tensor().storage());
+    const Tensor x = Tensor(client, {all.slice(shift, 40), {40 - shift}}).slice(0, skipped, skipped + 8 * step, step);
+    std::vector<f32> wanted(8);
+    for (int i = 0; i < 8; ++i) wanted[i] = static_cast<f32>((round + shift + skipped + i * step) * round - shift);
+    CHECK((x * round - shift).to_vector<f32>() == wanted);
+  }
+}
+
 TEST_CASE("random programs give the same results fused and unfused", "[tensor][fusion]") {
   check_random_programs(each_device(), 5);
 }

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <boost/container/small_vector.hpp>
 #include <ruda/rublas/matmul.hpp>
 
-#include "fusion/region.hpp"
+#include "fusion/map_plans.hpp"
 #include "fusion/rows.hpp"
 
 namespace ruda {
@@ -41,12 +42,6 @@ Selection inputs_after_anchor(const Region& region) {
       std::ranges::find_if(inputs, [&](u8 input) { return region.places[input].node == region.anchor; });
   std::rotate(inputs.begin(), anchor, anchor + 1);
   return inputs;
-}
-
-void run_map(const ComputeClient& client, const Region& region, const std::vector<DeviceTensor>& outputs) {
-  const Selection inputs = inputs_of(region.terms, region.outputs);
-  prim::map_into(client, function_of(region.terms, inputs, region.outputs), prim_inputs(region, inputs),
-                 {outputs.begin(), outputs.end()});
 }
 
 void run_reduce(const ComputeClient& client, const Region& region, const std::vector<DeviceTensor>& outputs) {
@@ -100,29 +95,51 @@ fusion::Group describe(const Region& region) {
   return group;
 }
 
-void run(const Region& region, const Placed* destination) {
-  const ComputeClient& client = submitter(region.places.back().node->client);
+std::vector<DeviceTensor> output_tensors(const Region& region, std::span<const RawBuffer> buffers) {
   const AxisSet dropped = region.kind == Region::Kind::reduce ? region.anchor->work.value().axes : 0;
   std::vector<DeviceTensor> outputs;
-  for (const u8 term : region.outputs) {
-    const Node& node = *region.places[term].node;
-    const Layout& layout = region.output_layout(term);
-    const RawBuffer buffer = destination != nullptr && outputs.empty() ? destination->node->buffer : allocate_for(node);
-    outputs.push_back((dropped != 0 ? layout.collapsed(dropped) : layout).on(buffer, node.dtype));
+  for (usize i = 0; i < buffers.size(); ++i) {
+    const Layout& layout = region.output_layout(region.outputs[i]);
+    const DType dtype = region.terms[region.outputs[i]].dtype;
+    outputs.push_back((dropped != 0 ? layout.collapsed(dropped) : layout).on(buffers[i], dtype));
   }
+  return outputs;
+}
+
+void run_map(const ComputeClient& client, const Region& region, std::span<const RawBuffer> buffers, bool are_new) {
+  const auto with_operands = [&](const auto& call) {
+    const Selection inputs = inputs_of(region.terms, region.outputs);
+    const std::vector<DeviceTensor> outputs = output_tensors(region, buffers);
+    return call(client, function_of(region.terms, inputs, region.outputs), prim_inputs(region, inputs),
+                std::vector<ItemTensor>(outputs.begin(), outputs.end()));
+  };
+  if (!are_new) return with_operands(prim::map_into);
+  run_planned_map(client, region, buffers, [&with_operands] {
+    return with_operands([](const auto&... operands) { return prim::detail::PreparedMap(operands...); });
+  });
+}
+
+void run(const Region& region, const Placed* destination) {
+  const ComputeClient& client = submitter(region.places.back().node->client);
+  boost::container::small_vector<RawBuffer, 2> held;
+  for (const u8 term : region.outputs) {
+    const bool is_given = destination != nullptr && held.empty();
+    held.push_back(is_given ? destination->node->buffer : allocate_for(*region.places[term].node));
+  }
+  const std::span buffers(held.data(), held.size());
   switch (region.kind) {
-    case Region::Kind::map: run_map(client, region, outputs); break;
-    case Region::Kind::reduce: run_reduce(client, region, outputs); break;
-    case Region::Kind::rows: run_rows(client, region, outputs); break;
-    case Region::Kind::matmul: run_matmul(client, region, outputs); break;
+    case Region::Kind::map: run_map(client, region, buffers, destination == nullptr); break;
+    case Region::Kind::reduce: run_reduce(client, region, output_tensors(region, buffers)); break;
+    case Region::Kind::rows: run_rows(client, region, output_tensors(region, buffers)); break;
+    case Region::Kind::matmul: run_matmul(client, region, output_tensors(region, buffers)); break;
   }
   if (observed != nullptr) observed->push_back(describe(region));
   for (const Region::Place& place : region.places) {
     if (place.node != nullptr) place.node->was_fused = true;
   }
   // Storing a node frees those below it, so the root comes last.
-  for (usize i = 1; i < outputs.size(); ++i) region.places[region.outputs[i]].node->store(outputs[i].storage());
-  if (destination == nullptr) region.places.back().node->store(outputs[0].storage());
+  for (usize i = 1; i < buffers.size(); ++i) region.places[region.outputs[i]].node->store(std::move(buffers[i]));
+  if (destination == nullptr) region.places.back().node->store(std::move(buffers[0]));
 }
 
 void evaluate(Node& node, const Placed* destination) {

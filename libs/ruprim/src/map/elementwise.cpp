@@ -61,7 +61,7 @@ u32 lanes_along_last(const Walk& walk, u32 most) {
   return lanes;
 }
 
-void run_flat(const ComputeClient& client, const Walk& walk, const Code& code, Share share) {
+Launch flat_launch(const Walk& walk, const Code& code, Share share) {
   const usize last = walk.rank - 1;
   const u32 lanes = share == Share::runs ? lanes_along_last(walk, codegen::vector_alignment) : 1;
   Binding binding(walk);
@@ -85,17 +85,17 @@ void run_flat(const ComputeClient& client, const Walk& walk, const Code& code, S
   binding.add(count);
   binding.add(walk.extents[last] % lanes);
   const MapKernel kernel{.name = code.name, .id = code.id, .runs = runs, .signature = std::move(binding.signature)};
-  binding.launch(client, map_kernel(kernel, code), std::max<usize>(divide_up(count, units * runs), 1));
+  return binding.finish(map_kernel(kernel, code), std::max<usize>(divide_up(count, units * runs), 1));
 }
 
-/// Returns false if tiles would not pay.
-bool run_tiled(const ComputeClient& client, const Walk& walk, const Code& code, Share share) {
+/// None if tiles would not pay.
+std::optional<Launch> tiled_launch(const Walk& walk, const Code& code, Share share) {
   constexpr usize most_bytes = 32;
   const usize last = walk.rank - 1;
   const usize rows = walk.extents[last - 1];
   const usize columns = walk.extents[last];
   // Then the points of a group lie in a few lines of each operand anyway.
-  if (columns < 16 || rows * columns < 2048) return false;
+  if (columns < 16 || rows * columns < 2048) return std::nullopt;
 
   std::vector<bool> is_turned;
   usize bytes = 0;
@@ -107,7 +107,7 @@ bool run_tiled(const ComputeClient& client, const Walk& walk, const Code& code, 
     row_lanes = std::min(row_lanes, widest_run(operand.type));
     while (row_lanes > 1 && (rows % row_lanes != 0 || !has_runs(walk, operand, last - 1, row_lanes))) row_lanes /= 2;
   }
-  if (bytes == 0) return false;
+  if (bytes == 0) return std::nullopt;
   const u32 column_lanes = share == Share::runs ? lanes_along_last(walk, 4) : 1;
 
   const u32 side = bytes <= 8 ? 64 : 32;
@@ -127,14 +127,13 @@ bool run_tiled(const ComputeClient& client, const Walk& walk, const Code& code, 
   binding.add(rows);
   binding.add(columns);
   const MapKernel kernel{code.name, code.id, 1, tile_rows, tile_columns, std::move(binding.signature)};
-  binding.launch(client, map_kernel(kernel, code), walk.count(0, last - 1) * tiles[last - 1] * tiles[last]);
-  return true;
+  return binding.finish(map_kernel(kernel, code), walk.count(0, last - 1) * tiles[last - 1] * tiles[last]);
 }
 
 }  // namespace
 
-void run(const ComputeClient& client, Walk& walk, const Code& code, Share share) {
-  if (walk.count() == 0) return;
+Launch prepare(Walk& walk, const Code& code, Share share) {
+  if (walk.count() == 0) return {};
   const auto output = std::ranges::find(walk.operands, Role::output, &Operand::role);
   const bool has_outputs = output != walk.operands.end();
   const usize leader = has_outputs ? static_cast<usize>(output - walk.operands.begin()) : 0;
@@ -142,9 +141,14 @@ void run(const ComputeClient& client, Walk& walk, const Code& code, Share share)
   walk.simplify(0, walk.rank, leader);
   if (const std::optional<usize> crossing = crossing_axis(walk)) {
     walk.move_axis(*crossing, walk.rank - 2);
-    if (has_outputs && share != Share::one_point && run_tiled(client, walk, code, share)) return;
+    if (auto tiled = has_outputs && share != Share::one_point ? tiled_launch(walk, code, share) : std::nullopt)
+      return std::move(*tiled);
   }
-  run_flat(client, walk, code, share);
+  return flat_launch(walk, code, share);
+}
+
+void run(const ComputeClient& client, Walk& walk, const Code& code, Share share) {
+  prepare(walk, code, share)(client, walk);
 }
 
 }  // namespace ruda::prim::walk

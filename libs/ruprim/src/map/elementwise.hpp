@@ -27,6 +27,9 @@ enum class Share : u8 { runs, points, one_point };
 /// once for a point, and code without runs exactly once. No output may overlap an input, unless it is the same view.
 void run(const ComputeClient& client, Walk& walk, const Code& code, Share share = Share::runs);
 
+/// What `run` would launch.
+Launch prepare(Walk& walk, const Code& code, Share share = Share::runs);
+
 /// Gives its inputs, which an output then converts.
 Code identity_code(std::string_view name);
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <boost/container/small_vector.hpp>
+#include <ruda/ruprim/detail/prepared_map.hpp>
+
 #include "map/codes.hpp"
 #include "map/inputs.hpp"
 
@@ -111,6 +114,19 @@ DeviceTensor mapped(const ComputeClient& client, const Code& code, const std::ve
   return result;
 }
 
+Walk walk_into(const ComputeClient& client, const TracedFunction& function, const std::vector<Input>& inputs,
+               const std::vector<ItemTensor>& outputs) {
+  constexpr std::string_view op = "map_into";
+  if (outputs.empty()) refuse(op, "it needs an output");
+  require_results(op, function.result_types(), outputs);
+  require_outputs(client, op, outputs);
+  Walk walk(extents_of(outputs[0]));
+  add_inputs(client, op, walk, Role::input, inputs, function.parameter_types());
+  protect_inputs(client, walk, 0, inputs, outputs, true);
+  for (const ItemTensor& output : outputs) walk.add(Role::output, output);
+  return walk;
+}
+
 /// Elements of another type would be converted with no word, where NumPy would widen the result.
 void require_type(std::string_view op, std::string_view name, const Input& input, DType dtype) {
   if (input.value() != nullptr || type_of(input) == dtype) return;
@@ -128,15 +144,46 @@ DeviceTensor map(const ComputeClient& client, const TracedFunction& function, co
 
 void map_into(const ComputeClient& client, const TracedFunction& function, const std::vector<Input>& inputs,
               const std::vector<ItemTensor>& outputs) {
-  constexpr std::string_view op = "map_into";
-  if (outputs.empty()) refuse(op, "it needs an output");
-  require_results(op, function.result_types(), outputs);
-  require_outputs(client, op, outputs);
-  Walk walk(extents_of(outputs[0]));
-  add_inputs(client, op, walk, Role::input, inputs, function.parameter_types());
-  protect_inputs(client, walk, 0, inputs, outputs, true);
-  for (const ItemTensor& output : outputs) walk.add(Role::output, output);
+  Walk walk = walk_into(client, function, inputs, outputs);
   run(client, walk, code_of(function));
+}
+
+struct [[gnu::visibility("hidden")]] detail::PreparedMap::State {
+  Launch launch;
+  std::vector<std::array<usize, 2>> reaches{};  ///< In bytes.
+  std::vector<ItemType> value_types{};
+};
+
+detail::PreparedMap::PreparedMap(const ComputeClient& client, const TracedFunction& function,
+                                 const std::vector<Input>& inputs, const std::vector<ItemTensor>& outputs) {
+  Walk walk = walk_into(client, function, inputs, outputs);
+  State state{prepare(walk, code_of(function))};
+  const auto add = [&](const DeviceTensor& tensor) {
+    const usize size = size_of(tensor.dtype());
+    state.reaches.push_back({tensor.reach().begin * size, tensor.reach().end * size});
+  };
+  for (usize i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].tensor() != nullptr) add(inputs[i].tensor()->words());
+    if (inputs[i].value() != nullptr) state.value_types.push_back(function.parameter_types()[i]);
+  }
+  for (const ItemTensor& output : outputs) add(output.words());
+  state_ = std::make_shared<State>(std::move(state));
+}
+
+void detail::PreparedMap::launch(const ComputeClient& client, std::span<const RawBuffer* const> storages,
+                                 std::span<const Value* const> values) const {
+  using boost::container::small_vector;
+  const auto& [launch, reaches, value_types] = *state_;
+  if (launch.program == nullptr) return;
+  small_vector<Buffer<std::byte>, 8> memory;
+  for (usize i = 0; i < reaches.size(); ++i) memory.emplace_back(storages[i]->slice(reaches[i][0], reaches[i][1]));
+  small_vector<i64, 32> numbers(launch.numbers.begin(), launch.numbers.end());
+  for (usize i = 0; i < value_types.size(); ++i)
+    put_value(value_as("map_into", "a value", *values[i], value_types[i]), &numbers[launch.value_starts[i]]);
+  small_vector<Argument, 40> arguments(memory.begin(), memory.end());
+  for (const i64& number : numbers) arguments.emplace_back(number);
+  library::launch(client, *launch.program, {.groups = launch.groups, .units = units},
+                  {arguments.data(), arguments.size()});
 }
 
 DeviceTensor where(const ComputeClient& client, const DeviceTensor& condition, const Input& a, const Input& b) {

@@ -122,7 +122,7 @@ void launch(const ComputeClient& client, const Walk& walk, const Plan& plan, Red
   binding.add(std::countr_zero(plan.along));
   kernel.batch = plan.batch;
   kernel.signature = std::move(binding.signature);
-  binding.launch(client, reduce_kernel(kernel, task), plan.tiles * plan.spans);
+  binding.finish(reduce_kernel(kernel, task), plan.tiles * plan.spans)(client, walk);
 }
 
 /// Leaves the walk with an output for each span's state, and returns the walk that reduces those.

@@ -29,10 +29,9 @@ void Binding::add(const Operand& operand, usize axis, u32 lanes) {
       {operand.type, operand.role, operand.source, step, static_cast<u8>(axis), static_cast<u8>(lanes)});
 
   if (operand.value) {
-    const std::string_view bytes = operand.value->bytes().substr(0, operand.type.size());
-    const usize first = numbers_.size();
-    numbers_.resize(first + divide_up(bytes.size(), sizeof(i64)));
-    std::memcpy(&numbers_[first], bytes.data(), bytes.size());
+    value_starts_.push_back(numbers_.size());
+    numbers_.resize(numbers_.size() + divide_up(operand.type.size(), sizeof(i64)));
+    put_value(*operand.value, &numbers_[value_starts_.back()]);
   } else if (operand.role != Role::table && operand.role != Role::written_table) {
     // Counting in runs shows the compiler that each is aligned.
     const int shift = step == Step::run ? std::countr_zero(lanes) : 0;
@@ -54,14 +53,17 @@ void Binding::add_extents(std::span<const usize> extents) {
   }
 }
 
-void Binding::launch(const ComputeClient& client, const Program& program, usize groups) {
+void put_value(const Value& value, i64* words) { std::memcpy(words, value.bytes().data(), value.type().size()); }
+
+void Launch::operator()(const ComputeClient& client, const Walk& walk) const {
+  if (program == nullptr) return;
   std::vector<Argument> arguments;
-  arguments.reserve(walk_.operands.size() + numbers_.size());
-  for (const Operand& operand : walk_.operands) {
+  arguments.reserve(walk.operands.size() + numbers.size());
+  for (const Operand& operand : walk.operands) {
     if (operand.source == Source::memory) arguments.emplace_back(operand.memory);
   }
-  arguments.insert(arguments.end(), numbers_.begin(), numbers_.end());
-  library::launch(client, program, {.groups = groups, .units = units}, arguments);
+  arguments.insert(arguments.end(), numbers.begin(), numbers.end());
+  library::launch(client, *program, {.groups = groups, .units = units}, arguments);
 }
 
 }  // namespace ruda::prim::walk

@@ -35,6 +35,20 @@ struct Signature {
   friend auto operator<=>(const Signature&, const Signature&) = default;
 };
 
+/// All of a launch but its memory.
+struct Launch {
+  const Program* program = nullptr;  ///< None if there is nothing to do.
+  usize groups = 0;
+  std::vector<i64> numbers{};
+  std::vector<usize> value_starts{};  ///< Where among those each value is.
+
+  /// On the memory of the walk for which it was made.
+  void operator()(const ComputeClient& client, const Walk& walk) const;
+};
+
+/// Writes a value over its words among the numbers.
+void put_value(const Value& value, i64* words);
+
 /// The arguments of one launch: the operands' memory, and then numbers. All are `i64`, because for that type a launch
 /// proves no facts, so that their values choose no other code.
 class Binding {
@@ -50,13 +64,16 @@ class Binding {
   /// For an `Unravel`. The first extent is not needed.
   void add_extents(std::span<const usize> extents);
 
-  void launch(const ComputeClient& client, const Program& program, usize groups);
+  Launch finish(const Program& program, usize groups) {
+    return {&program, groups, std::move(numbers_), std::move(value_starts_)};
+  }
 
   Signature signature;
 
  private:
   const Walk& walk_;
   std::vector<i64> numbers_;
+  std::vector<usize> value_starts_;
 };
 
 }  // namespace ruda::prim::walk
