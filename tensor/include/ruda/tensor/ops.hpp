@@ -13,6 +13,7 @@
 #include <ruda/tensor/math.hpp>
 #include <ruda/tensor/matmul.hpp>
 #include <ruda/tensor/printing.hpp>
+#include <ruda/tensor/quantised.hpp>
 #include <ruda/tensor/random.hpp>
 #include <ruda/tensor/reductions.hpp>
 #include <ruda/tensor/scans.hpp>

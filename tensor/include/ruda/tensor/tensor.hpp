@@ -237,7 +237,8 @@ std::vector<std::vector<T>> to_vectors(const std::vector<Tensor>& tensors) {
   std::vector<std::vector<T>> all;
   for (const PinnedBuffer<u8>& bytes : detail::read_tensors(tensors, dtype_of<T>)) {
     const auto* first = reinterpret_cast<const T*>(bytes.data());
-    all.emplace_back(first, first + bytes.size() / sizeof(T));
+    const usize count = bytes.size() / sizeof(T);
+    all.emplace_back(first, first + count);
   }
   return all;
 }
