@@ -2,3 +2,6 @@ ruda_add_library(tensor ruda_quant ruda_rublas ruda_rudnn ruda_rufft ruda_ruprim
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 target_include_directories(ruda_tensor SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
+
+find_package(nlohmann_json 3.10 REQUIRED)
+target_link_libraries(ruda_tensor PRIVATE nlohmann_json::nlohmann_json)

@@ -37,6 +37,7 @@ class CommandLine {
     app_.require_subcommand(0, 1)->fallthrough();
     app_.get_formatter()->column_width(28);
     add_kernel_commands();
+    add_file_commands();
     add_machine_commands();
     app_.footer(examples);
   }
@@ -218,6 +219,17 @@ class CommandLine {
     profiling.footer("The exit status is the program's. With --json, its output goes to standard error.");
   }
 
+  void add_file_commands() {
+    CLI::App& showing = command("Look at files", "show", "List the tensors of a safetensors or .npy file", [this] {
+      if (!passed_on_.empty()) throw ArgumentError("show takes nothing after --");
+      return show_tensors(tensor_file_, json_);
+    });
+    showing.add_option("FILE", tensor_file_, "The file, an index of shards, or a model's folder")
+        ->required()
+        ->type_name("");
+    add_json(showing);
+  }
+
   void add_machine_commands() {
     const auto plain = [this](const char* name, const char* summary, const std::function<int(bool)>& action) {
       CLI::App& added = command("Look at this machine", name, summary, [this, name, action] {
@@ -245,6 +257,7 @@ class CommandLine {
   Command passed_on_;
   std::string output_;
   std::string dump_folder_ = "ruda-dump";
+  std::string tensor_file_;
   std::string cache_action_;
   bool json_ = false;
   bool no_locations_ = false;

@@ -36,6 +36,8 @@ struct CheckRequest {
 
 int check(const Command& program, const CheckRequest& request);
 
+int show_tensors(const std::string& path, bool json);
+
 int show_cache(bool json);
 int clear_cache(bool json);
 int devices(bool json);
