@@ -63,6 +63,8 @@ TEST_CASE("a table gives texts, numbers, lists and labels", "[dataset]") {
   CHECK(table.labels("k").indices.to_vector<i64>() == std::vector<i64>{1, 0});
   CHECK(table.labels("k", {"z", "q", "a"}).indices.to_vector<i64>() == std::vector<i64>{0, 2});
   CHECK(files.csv("Title\n1,2\n3,4\n", {.has_header = false}).column("1").to_vector<f32>() == std::vector<f32>{2, 4});
+  CHECK(files.csv("A,b,B\n−1,2,3\n").columns({"a", "B"}).to_vector<f32>() == std::vector<f32>{-1, 3});
+  CHECK(files.csv("cat,,\ndog,1,2\n", {.has_header = false}).rows() == 2);
   CHECK(files.csv("a,b\nx,y\n1,2\n", {.title_lines = 1}).names() == Texts{"x", "y"});
   CHECK(files.csv("x;y\n1,250;2\n", {.decimal_mark = ','}).column("x").to_vector<f32>()[0] == 1.25);
 
@@ -88,6 +90,7 @@ TEST_CASE("a CSV file that is damaged or ambiguous is refused by its line", "[da
   CHECK_FAILS(files.csv("x,y\n1.5,2\n").column("x", {DType::i64}), FileError, "line 2", "i64 cannot hold 1.5");
   CHECK_FAILS(files.csv("x,x\n1,2\n").column("x"), FileError, "2 columns");
   CHECK_FAILS(files.csv("PK\3\4\0"s), FileError, "not text");
+  CHECK_FAILS(files.csv("x,y\n"), FileError, "no rows");
   CHECK_FAILS(files.csv("\n"), FileError, "no table");
   CHECK_FAILS(read_csv(files.path()), FileError, "directory");
 }
@@ -159,8 +162,12 @@ TEST_CASE("an image folder has a class for each folder", "[dataset]") {
   CHECK(resized.shape() == Shape{3, 2, 3});
   CHECK(resized[2].to_vector<u8>() == std::vector<u8>(6, 7));
 
+  const std::string png =
+      "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\2\0\0\0\1\x08\2\0\0\0\x7b\x40\xe8\xdd\0\0\0\x0fIDAT"
+      "\x78\x9c\x63\x64\x66\x62\x64\x66\x66\6\0\0\x40\0\x11\xfe\x0f\x46\x95\0\0\0\0IEND\xae\x42\x60\x82"s;
+  CHECK(read_image(files.with(png), {.channels = 4}).to_vector<u8>() == std::vector<u8>{3, 6, 2, 5, 1, 4, 255, 255});
   CHECK_FAILS(read_image(files.with(image.substr(0, 57))), FileError, "/data: ", "truncated");
-  CHECK_FAILS(read_image(files.with("\x89PNG\r\n")), FileError, "/data: ", "damaged");
+  CHECK_FAILS(read_image(files.with(png.substr(0, 50))), FileError, "/data: ", "damaged");
   CHECK_FAILS(read_image(files.with("<html>")), FileError, "not a PNG");
   CHECK_FAILS(read_image_folder(files / "set/cat"), FileError, "no folders");
   files.with("", "set/eel/a.webp");

@@ -260,6 +260,8 @@ TEST_CASE("child: load a large file", "[.child]") {
 }
 
 TEST_CASE("loading takes far less host memory than the file's size", "[store]") {
+  if (!(std::ofstream("/proc/self/clear_refs") << 5 << std::flush))
+    return skip("this system cannot reset a process's peak memory");
   const TempFolder folder;
   output_of(run_child_test("child: load a large file", {.directory = folder.path()}));
 }
@@ -267,9 +269,10 @@ TEST_CASE("loading takes far less host memory than the file's size", "[store]") 
 TEST_CASE("ruda show lists a file's tensors", "[store][cli]") {
   const TempFolder folder;
   const Tensor values = counting_tensor(ComputeClient::open("cpu"), {2, 3});
-  store::save(folder / "m.safetensors", {{"head.weight", values}, {"\33[2J", values}}, {{"format", "pt"}});
+  store::save(folder / "m.safetensors", {{"h.10.w", values}, {"h.2.\33[2J", values}}, {{"format", "pt"}});
   const std::string text = ruda_output({"show", folder.path()});
-  CHECK_THAT(text, (Mentions{"head.weight", "f32", "[2, 3]", "24 B", "2 tensors, 12 elements, 48 B", "format"}));
+  CHECK_THAT(text, (Mentions{"h.10.w", "f32", "[2, 3]", "24 B", "2 tensors, 12 elements, 48 B", "format"}));
+  CHECK(text.find("h.2.") < text.find("h.10."));
   CHECK(text.find('\33') == std::string::npos);
   store::save_npy(folder / "x.npy", values);
   CHECK_THAT(ruda_output({"show", folder / "x.npy", "--json"}), (Mentions{R"("name": "x")", R"("bytes": 24)"}));

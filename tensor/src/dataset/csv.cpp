@@ -142,7 +142,7 @@ bool is_number(const std::string& cell) { return parse_number(cell, '.') || pars
 /// A line above the table is much narrower than the table. With no header to follow it, it must not look like data.
 bool is_title(const Record& record, usize table_width, bool has_header) {
   const usize width = filled_width(record);
-  return 2 * width <= table_width && (has_header || (width == 1 && !is_number(record[0])));
+  return 2 * width <= table_width && (has_header || (record.size() == 1 && !is_number(record[0])));
 }
 
 /// Whether a number's mark could as well stand between thousands, as in 1,234.
@@ -203,6 +203,7 @@ Table read_csv(const Path& file, const CsvOptions& options) {
     for (usize i = 0; i < width; ++i) table->columns[i].set(table->lines.size(), record[i]);
     table->lines.push_back(records.line());
   }
+  if (table->lines.empty()) refuse(file, "it has no rows after the header in line {}", first_line);
   table->decimal_mark = options.decimal_mark ? options.decimal_mark : find_decimal_mark(*table, dialect.separator);
   return Table(table);
 }

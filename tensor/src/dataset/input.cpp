@@ -1,7 +1,6 @@
 #include "dataset/input.hpp"
 
 #include <iconv.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>

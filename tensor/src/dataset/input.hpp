@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "store/files.hpp"
+#include <zlib.h>
 
-struct gzFile_s;
+#include "store/files.hpp"
 
 namespace ruda::dataset {
 

@@ -32,12 +32,18 @@ std::vector<std::string> names_in(const Table::Cells& table) {
   return names;
 }
 
+/// Letter case counts only between names that differ in nothing else.
 const Column& column_in(const Table::Cells& table, const std::string& name) {
-  const auto count = std::ranges::count(table.columns, name, &Column::name);
-  if (count == 0)
-    files::refuse(table.file, "it has no column {}, but {}", in_quotes(name), files::list_of(names_in(table)));
-  if (count > 1) files::refuse(table.file, "it has {} columns named {}", count, in_quotes(name));
-  return *std::ranges::find(table.columns, name, &Column::name);
+  std::vector<const Column*> found;
+  const bool is_exact = std::ranges::count(table.columns, name, &Column::name) != 0;
+  for (const Column& column : table.columns) {
+    if (is_exact ? column.name() == name : in_lower_case(column.name()) == in_lower_case(name))
+      found.push_back(&column);
+  }
+  if (found.empty())
+    files::refuse(table.file, "it has no column {}, only {}", in_quotes(name), files::list_of(names_in(table)));
+  if (found.size() > 1) files::refuse(table.file, "it has {} columns named {}", found.size(), in_quotes(name));
+  return *found[0];
 }
 
 template <class T>
@@ -137,6 +143,9 @@ std::optional<long double> parse_all(std::string_view text) {
 }  // namespace
 
 std::optional<long double> parse_number(std::string_view text, char decimal_mark) {
+  constexpr std::string_view typeset_minus = "\xe2\x88\x92";
+  std::string with_hyphen;
+  if (text.starts_with(typeset_minus)) text = with_hyphen.append("-").append(text.substr(typeset_minus.size()));
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (const auto whole = parse_all<i64>(text)) return whole;
   if (decimal_mark == '.') return parse_all<f64>(text);

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include <ruda/ir/dtype.hpp>
 #include <ruda/runtime/shape.hpp>

@@ -124,8 +124,9 @@ Metadata metadata_from(const Path& file, const Json& fields) {
 
 /// Sorts the tensors, which must fill the `size` bytes after the header exactly.
 void require_tiling(const Path& file, std::vector<Stored>& tensors, usize size) {
-  std::ranges::stable_sort(tensors, {},
-                           [](const Stored& one) { return std::pair(one.offset, one.entry.size_bytes()); });
+  std::ranges::sort(tensors, {}, [](const Stored& one) {
+    return std::tuple(one.offset, one.entry.size_bytes(), std::string_view(one.entry.name));
+  });
   usize end = 0;
   std::string_view last;
   for (const Stored& stored : tensors) {

@@ -80,7 +80,9 @@ void save(const Path& file, const NamedTensors& tensors, const Metadata& metadat
   require_savable(tensors);
   // With the widest types first, all elements are aligned.
   NamedTensors ordered = tensors;
-  std::ranges::stable_sort(ordered, std::greater(), [](const NamedTensor& one) { return size_of(one.tensor.dtype()); });
+  std::ranges::sort(ordered, {}, [](const NamedTensor& one) {
+    return std::pair(-static_cast<i64>(size_of(one.tensor.dtype())), std::string_view(one.name));
+  });
   const std::string header = formats::safetensors_header(ordered, metadata);
   Replacement replacement(file);
   replacement.write(header);

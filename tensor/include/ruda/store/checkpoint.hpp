@@ -21,8 +21,8 @@ inline constexpr u64 checkpoint_version = 1;
 void save_checkpoint(const std::filesystem::path& file, const Training& training, u64 step = 0,
                      const Metadata& metadata = {});
 
-/// Restores each part that `training` has, and returns the step. Unless the file has all those parts, and each fits
-/// exactly, it throws `FileError` and changes nothing.
+/// Restores each part that `training` has, and returns the step. Unless the file has all those parts, and each fits,
+/// it throws `FileError` and changes nothing.
 u64 load_checkpoint(const std::filesystem::path& file, const Training& training);
 
 }  // namespace ruda::store
