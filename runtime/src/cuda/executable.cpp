@@ -40,14 +40,16 @@ struct Jit {
   Jit& operator=(const Jit&) = delete;
   ~Jit() = default;
 
+  std::string log() const { return std::string(notices.data()) + errors.data(); }
+  bool has_serial_wgmma() const { return log().find("instructions are serialized") != std::string::npos; }
+
   /// Such code is right, but several times slower than its author means it to be.
   void refuse_serial_wgmma() const {
-    const std::string log = std::string(notices.data()) + errors.data();
-    if (log.find("instructions are serialized") == std::string::npos) return;
+    if (!has_serial_wgmma()) return;
     fail<CompileError>(
         "the driver would run its wgmma instructions one at a time; between wgmma_fence and wgmma_wait, leave their "
         "variables alone, and use fewer registers\n{}",
-        log);
+        log());
   }
 
   std::array<char, 4096> errors{};
@@ -71,7 +73,8 @@ std::string assemble_ptx(const PrimaryContext& context, std::string ptx, bool li
   void* cubin = nullptr;
   std::size_t size = 0;
   check_code(driver->link_complete(link, &cubin, &size), "linking", jit.errors.data());
-  jit.refuse_serial_wgmma();
+  // For the linker, even the slow path of a division is an outside call, beside which wgmma is serialised.
+  if (jit.has_serial_wgmma()) return {};
   return {static_cast<const char*>(cubin), size};
 }
 
