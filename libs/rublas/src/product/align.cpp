@@ -26,8 +26,8 @@ struct AlignedCopy {
 }  // namespace
 
 bool is_k_contiguous(const DeviceTensor& factor) {
-  const i64 across = std::abs(factor.strides()[1]);
-  const i64 along = std::abs(factor.strides()[2]);
+  const i64 across = std::abs(factor.strides().begin()[1]);
+  const i64 along = std::abs(factor.strides().begin()[2]);
   return along == 1 || (across != 1 && along <= across);
 }
 
@@ -35,8 +35,8 @@ bool is_aligned(const DeviceTensor& tensor) {
   const auto is_whole = [&](i64 stride) {
     return stride >= 0 && static_cast<u64>(stride) * size_of(tensor.dtype()) % 16 == 0;
   };
-  return tensor.address() % 16 == 0 && tensor.strides()[2] == 1 && is_whole(tensor.strides()[0]) &&
-         is_whole(tensor.strides()[1]);
+  return tensor.address() % 16 == 0 && tensor.strides().begin()[2] == 1 && is_whole(tensor.strides().begin()[0]) &&
+         is_whole(tensor.strides().begin()[1]);
 }
 
 bool can_align_factors(const Product& product, bool needs_k_contiguous) {

@@ -21,10 +21,10 @@ struct Product {
   std::optional<DeviceTensor> counts;  ///< The rows of each group. The batch is then 1.
   Tiling wanted;
 
-  usize batch() const { return a.shape()[0]; }
-  usize m() const { return a.shape()[1]; }
-  usize n() const { return b.shape()[1]; }
-  usize k() const { return a.shape()[2]; }
+  usize batch() const { return a.shape().begin()[0]; }
+  usize m() const { return a.shape().begin()[1]; }
+  usize n() const { return b.shape().begin()[1]; }
+  usize k() const { return a.shape().begin()[2]; }
 };
 
 /// Chooses a path, or checks the one that is asked for, and runs it.

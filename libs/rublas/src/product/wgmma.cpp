@@ -28,16 +28,17 @@ u32 exits_of(const Product& product) {
   return flags;
 }
 
+/// An H100's multiprocessor takes this long to load a line of 128 bytes, which may start within a sector of 32.
+f64 line_cycles(const DeviceTensor& factor) {
+  const i64 pitch = factor.strides()[is_k_contiguous(factor) ? 1 : 2];
+  return static_cast<u64>(pitch) * size_of(factor.dtype()) % 32 == 0 ? 2.4 : 4.5;
+}
+
 /// About how many cycles a tiling takes, by what an H100 measures. A multiprocessor needs 32 for 1024 sums over 128
-/// bytes of K. It loads a line of 128 bytes in 2.4, or in 4.5 if the line starts within a sector of 32.
-f64 cycles(const Product& product, const Tiling& tiling, u32 multiprocessors) {
-  const auto line_cycles = [](const DeviceTensor& factor) {
-    const i64 pitch = factor.strides()[is_k_contiguous(factor) ? 1 : 2];
-    return static_cast<u64>(pitch) * size_of(factor.dtype()) % 32 == 0 ? 2.4 : 4.5;
-  };
-  const f64 loads =
-      static_cast<f64>(std::min<usize>(tiling.rows, product.m())) * line_cycles(product.a) +
-      static_cast<f64>(std::min<usize>(tiling.columns, product.n())) * line_cycles(product.b) / tiling.cluster;
+/// bytes of K. `lines` has the `line_cycles` of each factor.
+f64 cycles(const Product& product, const Tiling& tiling, u32 multiprocessors, const std::array<f64, 2>& lines) {
+  const f64 loads = static_cast<f64>(std::min<usize>(tiling.rows, product.m())) * lines[0] +
+                    static_cast<f64>(std::min<usize>(tiling.columns, product.n())) * lines[1] / tiling.cluster;
   const f64 area = tiling.rows * tiling.columns;
   const auto steps =
       static_cast<f64>(divide_up(divide_up(product.k() * size_of(product.factors[0]), 128), tiling.splits));
@@ -75,12 +76,14 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
   const Tiling& wanted = product.wanted;
   Tiling best;
   f64 least = std::numeric_limits<f64>::infinity();
+  const std::array lines{line_cycles(product.a), line_cycles(product.b)};
+  const u32 most_splits = max_splits(product);
+  const u32 widest = widest_turn(product);
   const auto consider = [&](Tiling tiling, usize splits, u32 cluster) {
-    tiling.splits =
-        wanted.splits != 0 ? wanted.splits : static_cast<u32>(std::clamp<usize>(splits, 1, max_splits(product)));
+    tiling.splits = wanted.splits != 0 ? wanted.splits : static_cast<u32>(std::clamp<usize>(splits, 1, most_splits));
     tiling.cluster = wanted.cluster != 0 ? wanted.cluster : cluster;
     tiling.turns = wanted.turns != 0 ? wanted.turns : std::max(tiling.turns, 1U);
-    if (const f64 cost = cycles(product, tiling, multiprocessors); cost < least) {
+    if (const f64 cost = cycles(product, tiling, multiprocessors, lines); cost < least) {
       least = cost;
       best = tiling;
     }
@@ -96,8 +99,10 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
     if (may_pair_up) consider(tiling, 1, 2);
     // Splitting fills the device once, or its last wave.
     const usize tiles = count_tiles(product, tiling.rows, tiling.columns);
-    for (const usize waves : {1, 2}) consider(tiling, waves * multiprocessors / tiles, 1);
-    if (tiling.rows == 128 && tiling.columns >= 128 && tiling.columns <= widest_turn(product) && wanted.stages != 1) {
+    // Below this depth, no split can repay the launch that adds the parts.
+    const bool may_split = product.k() * size_of(product.factors[0]) > 512;
+    for (usize waves = 1; may_split && waves <= 2; ++waves) consider(tiling, waves * multiprocessors / tiles, 1);
+    if (tiling.rows == 128 && tiling.columns >= 128 && tiling.columns <= widest && wanted.stages != 1) {
       tiling.turns = 2;
       consider(tiling, 1, 1);
     }
