@@ -20,6 +20,7 @@ TEST_CASE("tensors are read and written at indices", "[tensor][indexing]") {
 
   CHECK(values_of(prim::gather(x, 1, grid)) == Values{2, 0, 5, 5});
   CHECK(values_of(prim::scatter(x, 1, grid, tens, in_order)) == Values{20, 1, 10, 3, 4, 50});
+  CHECK(values_of(prim::scatter(x, 1, grid, tens.detach().set_requires_grad())) == Values{20, 1, 10, 3, 4, 50});
   CHECK(values_of(prim::scatter_add(x, -1, grid, 7)) == Values{7, 1, 9, 3, 4, 19});
   CHECK(index_select(x, 1, grid).shape() == Shape{2, 2, 2});
   CHECK(values_of(index_select(x.transpose(), 0, list)) == Values{2, 5, 0, 3, 2, 5});
@@ -48,10 +49,10 @@ TEST_CASE("the gradients of indexing count repeats, and skip what was overwritte
     return concatenate({prim::gather(in[0], 1, grid).flatten(), index_select(in[0], 1, list).flatten(),
                         gather_nd(in[0], points, {.deterministic = true}).flatten()});
   }, {x});
+  // The differences are taken without gradients, when only a deterministic assignment keeps the last value.
   check_gradients([&](Inputs in) {
-    return prim::scatter(in[0], 1, grid, in[1]) + prim::scatter_add(in[0], 1, grid, in[1]);
+    return prim::scatter(in[0], 1, grid, in[1], {.deterministic = true}) + prim::scatter_add(in[0], 1, grid, in[1]);
   }, {x, uniform_tensor(client, {3, 4, 2}, 2)});
-  // The values broadcast. Those that need no gradient are written in any order unless they are told otherwise.
   check_gradients([&](Inputs in) {
     return index_assign(in[0], 1, list, in[1], {.deterministic = true}) + index_add(in[0], 1, list, in[1]);
   }, {x, uniform_tensor(client, {2, 2, 1}, 3)});
