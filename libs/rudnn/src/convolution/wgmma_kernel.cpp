@@ -299,7 +299,7 @@ void weight_parts_with(Parameters& parameters, const WeightPlan& plan) {
   const Box& box = plan.box;
   const std::array column = across.divide(cast<u32>(GROUP_POS));
   const std::array row = down.divide(column[0]);
-  const Val<u32> part = row[0];
+  const Val<u32>& part = row[0];
   const Val<u32> filter = row[1] * block;
   const Val<u32> channel = group_tiles.divide(row[1])[0] * cast<u32>(parts.shape(plan.rank + 2));
   const auto tap_of = [&](const Val<u32>& team) { return geometry.tap(column[1] * plan.teams + team); };
