@@ -163,6 +163,15 @@ TEST_CASE("decoding follows each sequence's length, window and pages", "[dnn][de
   check_decoding(client, {bf16, {100, 5}, 3, 1, 1, 24, 24, 0, true}, {.path = path, .tiling = {2, 0, 5, 2}});
 }
 
+TEST_CASE("a short sequence leaves some splits of a long cache idle", "[dnn][decode]") {
+  const ComputeClient client = each_device();
+  // With so many heads, fewer splits than the longest sequence takes fill the device.
+  const usize heads = client.device().is_gpu() ? 10 : 1;
+  const DecodeOptions options{.path = client.device().is_gpu() ? Path::automatic : Path::registers};
+  check_decoding(client, {DType::bf16, {1025, 9300, 0, 7}, 2 * heads, heads, 2, 8, 8, 0, true}, options);
+  check_decoding(client, {DType::f32, {2100, 9300, 1, 1024}, heads, heads, 1, 4, 4, 16}, {.window_before = 8500});
+}
+
 TEST_CASE("decoding takes real models' sizes", "[dnn][decode]") {
   const std::optional<ComputeClient> client = gpu_or_skip();
   if (!client) return;

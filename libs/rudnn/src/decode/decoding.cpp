@@ -19,6 +19,7 @@ constexpr usize max_head_size = 256;
 constexpr usize max_length = usize{1} << 29;
 constexpr u32 max_splits = 128;
 constexpr u32 max_cluster = 8;
+constexpr u32 max_uneven_splits = 32;
 
 /// A cache that has been checked.
 struct Checked {
@@ -119,6 +120,7 @@ struct Choice {
   Plan plan;
   usize tiles;  ///< For one head of the cache.
   u32 splits;
+  u32 fewest_splits;
   f32 scale;
 };
 
@@ -153,28 +155,30 @@ Choice choose(const Checked& checked, const DeviceTensor& q, const DecodeOptions
   if (tiling.block != 0) plan.block = tiling.block;
 
   // Lengths differ, so a long cache is split even in a large batch. No split is made that could never have a key.
-  const usize filling = std::max(wanted / all_tiles, std::min<usize>(divide_up(keys, 4096), max_cluster));
-  auto splits = static_cast<u32>(
-      std::clamp<usize>(std::min(filling, divide_up(keys, usize{plan.planes} * plan.block)), 1, max_splits));
+  const usize filling = std::max<usize>(wanted / all_tiles, 1);
+  const usize uneven = keys > 4096 ? std::min<usize>(divide_up(keys, keys_of_split), max_uneven_splits) : 1;
+  auto splits = static_cast<u32>(std::clamp<usize>(
+      std::min(std::max(filling, uneven), divide_up(keys, usize{plan.planes} * plan.block)), 1, max_splits));
   const bool may_cluster = tiling.merging == 2 || (tiling.merging == 0 && has_clusters && device.is_gpu());
   if (may_cluster && (tiling.merging == 2 || keys <= 2048)) splits = std::min(splits, max_cluster);
   if (tiling.splits != 0) splits = tiling.splits;
   plan.cluster = may_cluster && splits <= max_cluster ? splits : 1;
   plan.gives_parts = splits > plan.cluster;
-  return {plan, tiles, splits, scale};
+  const bool uses_all = tiling.splits != 0 || !plan.gives_parts;
+  return {plan, tiles, splits, uses_all ? splits : static_cast<u32>(std::min<usize>(filling, splits)), scale};
 }
 
 DeviceTensor attend(Checked& checked, const DeviceTensor& q, const Choice& choice, const DecodeOptions& options) {
   const ComputeClient& client = checked.client;
-  const auto& [plan, tiles, splits, scale] = choice;
+  const auto& [plan, tiles, splits, fewest_splits, scale] = choice;
   const Shape& shape = q.shape();
   const usize size = plan.cache.value_size;
   DeviceTensor out = empty_in_order_of(client, q, {shape[0], shape[1], shape[2], size}, q.dtype());
   if (out.element_count() == 0) return out;
   const DeviceTensor written =
       plan.gives_parts ? client.empty_tensor({shape[0], shape[1], shape[2], splits, size + 1}, DType::f32) : out;
-  checked.arguments.add(q, written, scale, static_cast<i32>(splits), static_cast<i32>(window_of(options)),
-                        static_cast<i32>(options.causal ? 0 : max_length));
+  checked.arguments.add(q, written, scale, static_cast<i32>(splits), static_cast<i32>(fewest_splits),
+                        static_cast<i32>(window_of(options)), static_cast<i32>(options.causal ? 0 : max_length));
   library::launch(client, attend_kernel(plan),
                   {.groups = checked.batch * checked.heads() * tiles * splits, .units = plan.planes * plane_size},
                   checked.arguments);

@@ -31,14 +31,18 @@ struct Plan {
   friend auto operator<=>(const Plan&, const Plan&) = default;
 };
 
+/// Of splits that give parts, a sequence uses one for so many keys, or the fewest that it is told to. The others give
+/// only a total of zero.
+inline constexpr u32 keys_of_split = 1024;
+
 inline constexpr u32 append_planes = 4;
 inline constexpr u32 merge_planes = 8;
 
 /// Takes the cache. A plane copies each position of each head.
 const Program& append_kernel(const CacheForm& cache);
 
-/// Takes the cache, `q`, the output, the scale times log2(e), and as `i32` the splits and how many keys a query sees
-/// before and after its own.
+/// Takes the cache, `q`, the output, the scale times log2(e), and as `i32` the splits, the fewest to use, and how many
+/// keys a query sees before and after its own.
 const Program& attend_kernel(const Plan& plan);
 
 /// Takes the parts and the output. A group merges 32 columns of one query, and each plane `held` parts.

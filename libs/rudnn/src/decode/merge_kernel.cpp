@@ -26,7 +26,10 @@ void trace_merge(Parameters& parameters, DType dtype, u32 held) {
     const auto at = [&](const Val<usize>& index) {
       return parts(batch, head, query, min(split, parts.shape(3) - 1), min(index, size));
     };
-    own.push_back(Partial::from(select(split < parts.shape(3), at(size), unseen), at(column)));
+    const Val<f32> log_total = select(split < parts.shape(3), at(size), unseen);
+    // An idle split has written nothing else.
+    const Val<bool> is_empty = log_total == unseen;
+    own.push_back(Partial::from(log_total, select(is_empty, 0, at(select(is_empty, size, column)))));
   }
   const Partial merged = merge(own);
   constexpr u32 units = merge_planes * plane_size;

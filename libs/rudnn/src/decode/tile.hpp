@@ -13,6 +13,9 @@ class Tile {
  public:
   Tile(Parameters& parameters, const Plan& planned);
 
+  /// Ends the group if its sequence is too short to use its split.
+  void leave_if_idle() const;
+
   /// Where a row is in `q` and in the output. Those past the end repeat the last.
   Row query(const Val<u32>& row) const;
 
@@ -47,6 +50,9 @@ class Tile {
 
  private:
   Val<i32> start() const;
+  Val<i32> first_seen() const;
+  Val<i32> used_splits() const;
+  Val<u32> row_count() const;
   Partial merge_planes(const Val<u32>& element) const;
   void merge_cluster(const Val<u32>& count) const;
   void store(const Val<u32>& element, const Partial& partial) const;
@@ -55,6 +61,7 @@ class Tile {
   AnyView out_;
   Val<f32> scale_;
   Val<i32> splits_;
+  Val<i32> fewest_splits_;
   Val<i32> before_;
   Val<i32> after_;
 

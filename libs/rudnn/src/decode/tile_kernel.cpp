@@ -36,6 +36,7 @@ Tile::Tile(Parameters& parameters, const Plan& planned)
       out_(parameters.output(plan.gives_parts ? DType::f32 : plan.cache.dtype, "out")),
       scale_(parameters.value<f32>("scale")),
       splits_(parameters.value<i32>("splits")),
+      fewest_splits_(parameters.value<i32>("fewest splits")),
       before_(parameters.value<i32>("before")),
       after_(parameters.value<i32>("after")),
       queries_(cast<u32>(q_.shape(2))),
@@ -56,7 +57,7 @@ Val<i32> Tile::start() const {
   // Without a window, the first block does not depend on the length. L2 is coherent, so it can fetch that block while
   // the previous launch ends.
   if (!cache.pages) {
-    if_(cast<usize>(before_) >= cache.keys.shape(2), [&] {
+    if_((cast<usize>(before_) >= cache.keys.shape(2)) & (cast<i32>(split_) < fewest_splits_), [&] {
       const Row first{batch_, head_, (split_ * plan.planes + PLANE_POS) * plan.block};
       prefetch_rows(cache.keys, first, plan.block, plan.cache.key_size);
       prefetch_rows(cache.values, first, plan.block, plan.cache.value_size);
@@ -65,6 +66,27 @@ Val<i32> Tile::start() const {
   if (plan.cluster > 1) cluster_wait();
   follow_previous_launch();
   return cache.length(batch_);
+}
+
+Val<i32> Tile::first_seen() const { return max(length_ - cast<i32>(queries_) - before_, 0); }
+
+Val<i32> Tile::used_splits() const {
+  if (!plan.gives_parts) return splits_;
+  constexpr auto keys = static_cast<i32>(keys_of_split);
+  return clamp((length_ - first_seen() + (keys - 1)) / keys, fewest_splits_, splits_);
+}
+
+Val<u32> Tile::row_count() const { return min(sharing_ * queries_ - first_row_, plan.rows); }
+
+void Tile::leave_if_idle() const {
+  if (!plan.gives_parts) return;
+  if_(cast<i32>(split_) >= used_splits(), [&] {
+    if_(UNIT_POS < row_count(), [&] {
+      const Row at = query(UNIT_POS);
+      out_.store({at.batch, at.head, at.position, split_, plan.cache.value_size}, Val<f32>(unseen));
+    });
+    return_();
+  });
 }
 
 Row Tile::query(const Val<u32>& row) const {
@@ -91,8 +113,8 @@ Val<f32> Tile::score(const Val<f32>& product, const Sight& sight, const Val<i32>
 void Tile::for_each_block(const std::function<void(const Val<i32>&, const Locate&)>& body) const {
   const auto block = static_cast<i32>(plan.block);
   const Val<i32> first_new = length_ - cast<i32>(queries_);
-  const Val<i32> first = max(first_new - before_, 0);
-  const Val<i32> step = splits_ * cast<i32>(plan.planes) * block;
+  const Val<i32> first = first_seen();
+  const Val<i32> step = used_splits() * cast<i32>(plan.planes) * block;
   Var<i32> start = (first / block + cast<i32>(split_ * plan.planes + PLANE_POS)) * block;
   while_([&] { return start < length_; }, [&] {
     if (plan.cache.appends) {
@@ -174,7 +196,7 @@ void Tile::merge_cluster(const Val<u32>& count) const {
 }
 
 void Tile::finish() const {
-  const Val<u32> count = min(sharing_ * queries_ - first_row_, plan.rows) * plan.cache.value_size;
+  const Val<u32> count = row_count() * plan.cache.value_size;
   sync_group();
   if (plan.cluster > 1) return merge_cluster(count);
   for_(UNIT_POS, count, plan.planes * plane_size,
@@ -187,6 +209,7 @@ const Program& attend_kernel(const Plan& plan) {
     const KernelOptions options{.max_units = plan.planes * plane_size, .cluster = plan.cluster};
     return trace_program("dnn.decode_attention", options, [&](Parameters& parameters) {
       Tile tile(parameters, plan);
+      tile.leave_if_idle();
       plan.uses_tensor_cores ? attend_on_tensor_cores(tile) : attend_in_registers(tile);
       tile.finish();
     });
