@@ -75,7 +75,7 @@ def make(
     operands = [operands_of(m, n, last) for _ in range(copies)]
     expected = op(*operands[0])
     if compiled:
-        op = torch.compile(op, dynamic=False, mode="max-autotune-no-cudagraphs")
+        op = torch.compile(op, dynamic=False, mode="max-autotune-no-cudagraphs" if compiled == 1 else "default")
         for got, wanted in zip(op(*operands[0]), expected, strict=True):
             if not (got - wanted).abs().max() <= 0.02 * wanted.abs().max():
                 raise ValueError("the compiled op is wrong")

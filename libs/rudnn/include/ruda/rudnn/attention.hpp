@@ -74,7 +74,8 @@ struct AttentionOptions {
   f64 dropout = 0;
   prng::State random = prng::State();
 
-  /// Makes the gradients the same bits on every run, as the result always is.
+  /// Makes the gradient of a broadcast bias the same bits on every run, as all else always is. It takes an `f32` for
+  /// each score.
   bool deterministic = false;
 
   /// `wgmma`, `mma_sync`, or `registers`, which computes in `f32` throughout.
