@@ -6,7 +6,8 @@ build=$(realpath --canonicalize-missing -- "${RUDA_BUILD_DIR:-$root/build}")
 jobs=${RUDA_JOBS:-$(nproc)}
 
 build_packages=(catch2 cmake g++ libboost-context-dev libboost-dev libcli11-dev libdlpack-dev libfccp-dev libfmt-dev
-  libspdlog-dev libstb-dev libxxhash-dev libzstd-dev lld llvm-22-dev ninja-build nlohmann-json3-dev zlib1g-dev)
+  libicu-dev libspdlog-dev libstb-dev libxxhash-dev libzstd-dev lld llvm-22-dev ninja-build nlohmann-json3-dev
+  zlib1g-dev)
 
 say() { printf '\n== %s\n' "$*" >&2; }
 
