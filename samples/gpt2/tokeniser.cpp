@@ -28,7 +28,7 @@ struct Character {
 Character first_of(std::string_view text) {
   Character first{};
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(text.data());
-  U8_NEXT(bytes, first.size, text.size(), first.code);
+  U8_NEXT(bytes, first.size, text.size(), first.code);  // NOLINT(bugprone-inc-dec-in-conditions)
   return first;
 }
 

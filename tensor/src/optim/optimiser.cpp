@@ -17,6 +17,7 @@ using namespace tensors;
 namespace {
 
 constexpr std::string_view op = "Optimiser";
+constexpr std::array float_types{DType::f16, DType::bf16, DType::f32, DType::f64};
 
 /// Enough groups to keep a GPU's memory busy.
 constexpr usize max_square_groups = 1024;
@@ -91,9 +92,7 @@ Slot slot_for(const NamedTensor& named, f64 rate_factor, f64 decay) {
   const auto refuse_it = [&](std::string_view problem) {
     refuse(op, format("the parameter {}, {}, {}", named.name, describe(named.tensor), problem));
   };
-  const DType dtype = parameter.dtype();
-  if (dtype != DType::f16 && dtype != DType::bf16 && dtype != DType::f32 && dtype != DType::f64)
-    refuse_it("is not of f16, bf16, f32 or f64");
+  if (std::ranges::count(float_types, parameter.dtype()) == 0) refuse_it("is not of f16, bf16, f32 or f64");
   if (!parameter.requires_grad()) refuse_it("requires no gradient");
   if (!state_of(parameter).step || !state_of(parameter).step->is_leaf()) refuse_it("has a history, so it is no leaf");
   const Layout& layout = layout_of(parameter);
@@ -120,6 +119,15 @@ void require_distinct(const std::vector<Slot>& slots) {
   }
 }
 
+std::vector<Slot> by_type(const std::vector<Slot>& slots) {
+  std::vector<Slot> sorted;
+  for (const DType dtype : float_types) {
+    std::ranges::copy_if(slots, std::back_inserter(sorted),
+                         [&](const Slot& slot) { return slot.elements.dtype() == dtype; });
+  }
+  return sorted;
+}
+
 /// The slots of one launch, and their moments and master weights.
 struct Batch {
   usize begin = 0;
@@ -133,9 +141,8 @@ struct Batch {
 }  // namespace
 
 struct Optimiser::State {
-  State(std::vector<Slot> given, const Settings& chosen, f64 first_rate, Options wanted)
-      : client(given[0].parameter.client()), slots(std::move(given)), settings(chosen), options(std::move(wanted)) {
-    std::ranges::stable_sort(slots, {}, [](const Slot& slot) { return slot.elements.dtype(); });
+  State(const std::vector<Slot>& given, const Settings& chosen, f64 first_rate, Options wanted)
+      : client(given[0].parameter.client()), slots(by_type(given)), settings(chosen), options(std::move(wanted)) {
     std::vector<f64> factors;
     std::vector<f64> shrinkage;
     for (usize i = 0; i < slots.size(); ++i) {
@@ -249,7 +256,7 @@ Optimiser::Optimiser(const std::vector<Group>& groups, const Rule& rule, const O
   require_distinct(slots);
   if (detail::capture_of(submitter(slots[0].parameter.client())) != nullptr)
     refuse(op, "each replay would reset its state; construct it before the capture");
-  state_ = std::make_unique<State>(std::move(slots), settings, at_least_zero("the rate", rate), options);
+  state_ = std::make_unique<State>(slots, settings, at_least_zero("the rate", rate), options);
 }
 
 Optimiser::Optimiser(Optimiser&&) noexcept = default;
