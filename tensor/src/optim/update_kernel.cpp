@@ -56,11 +56,6 @@ template <class T>
 using Lanes = std::vector<Var<T>>;
 
 template <class T>
-Lanes<T> zero_lanes(usize count) {
-  return Lanes<T>(count, Var<T>(T{0}));
-}
-
-template <class T>
 void load_whole(const AnyArray& array, const Val<usize>& first, Lanes<T>& lanes) {
   const std::vector<AnyItem> items = array.load(first, lanes.size());
   for (usize lane = 0; lane < lanes.size(); ++lane) lanes[lane] = items[lane].to<T>();
@@ -73,11 +68,26 @@ void store_whole(const AnyArray& array, const Val<usize>& first, const Lanes<T>&
   array.store(first, items);
 }
 
-/// Calls `whole` if all of a unit's elements exist, and else `one` for each that does.
-void for_present(const AnyArray& array, const Val<usize>& first, const std::function<void()>& whole,
-                 const std::function<void(u32)>& one) {
-  if_(first + unit_elements <= array.len(), whole).else_([&] {
-    for (u32 lane = 0; lane + 1 < unit_elements; ++lane) if_(first + lane < array.len(), [&] { one(lane); });
+/// A unit's elements as they are stored. They stay one value until the slots' branches have joined, since LLVM would
+/// else split their load.
+template <class S>
+using Packed = Var<Vector<S, unit_elements>>;
+
+// These two leave out the lanes past the end.
+
+template <class S>
+void load_present(const Array<S>& array, const Val<usize>& first, Packed<S>& lanes) {
+  if_(first + unit_elements <= array.len(), [&] { lanes = array.template load<unit_elements>(first); }).else_([&] {
+    for (u32 lane = 0; lane + 1 < unit_elements; ++lane)
+      if_(first + lane < array.len(), [&] { lanes[lane] = array[first + lane]; });
+  });
+}
+
+template <class S>
+void store_present(Array<S> array, const Val<usize>& first, const Val<Vector<S, unit_elements>>& lanes) {
+  if_(first + unit_elements <= array.len(), [&] { array.store(first, lanes); }).else_([&] {
+    for (u32 lane = 0; lane + 1 < unit_elements; ++lane)
+      if_(first + lane < array.len(), [&] { array[first + lane] = lanes[lane]; });
   });
 }
 
@@ -132,9 +142,9 @@ Val<T> direction(const Method& method, const Numbers<T>& n, const Val<T>& g, con
 }
 
 template <class T>
-void update_element(const Method& method, const Numbers<T>& n, Var<T>& weight, Var<T>& gradient,
+void update_element(const Method& method, const Numbers<T>& n, Var<T>& weight, const Val<T>& given,
                     const std::vector<Var<T>*>& moments) {
-  gradient *= n.scale;
+  Var<T> gradient = given * n.scale;
   if (method.clamps) gradient = clamp(gradient, -n.largest_gradient, n.largest_gradient);
   if (method.decays && method.decouples_decay) weight *= n.decay;
   if (method.decays && !method.decouples_decay) gradient += n.decay * weight;
@@ -142,9 +152,10 @@ void update_element(const Method& method, const Numbers<T>& n, Var<T>& weight, V
   weight -= n.step_size * change;
 }
 
-/// `T` is what it computes in.
-template <class T>
-void trace_update(Parameters& parameters, const Method& method, DType dtype, usize slots) {
+/// The parameters are of `S`, and it computes in `T`.
+template <class S, class T>
+void trace_update(Parameters& parameters, const Method& method, usize slots) {
+  constexpr DType dtype = dtype_of<S>;
   std::vector<AnyArray> weights;
   std::vector<AnyArray> gradients;
   for (usize slot = 0; slot < slots; ++slot) {
@@ -169,45 +180,38 @@ void trace_update(Parameters& parameters, const Method& method, DType dtype, usi
   const auto place_in = [&](usize slot) -> Val<usize> {
     return (ABSOLUTE_POS - cast<usize>(starts[slot]) * chunk_units) * unit_elements;
   };
-  Lanes<T> weight = zero_lanes<T>(unit_elements);
-  Lanes<T> gradient = zero_lanes<T>(unit_elements);
+  Lanes<T> weight(unit_elements, Var<T>(T{0}));
   std::vector<Lanes<T>> state(kept.size(), weight);
   for (usize i = 0; i < kept.size(); ++i) load_whole(kept[i], place, state[i]);
+  Packed<S> stored = Vector<S, unit_elements>{};
+  Packed<S> gradient = stored;
   Var<u32> own_slot = 0;
   in_own_slot(starts, 0, slots, [&](usize slot) {
     const Val<usize> at = place_in(slot);
     if_(at >= gradients[slot].len(), [&] { return_(); });
     own_slot = static_cast<u32>(slot);
-    const auto whole = [&] {
-      load_whole(weights[slot], at, weight);
-      load_whole(gradients[slot], at, gradient);
-    };
-    for_present(gradients[slot], at, whole, [&](u32 lane) {
-      weight[lane] = weights[slot].load(at + lane).template to<T>();
-      gradient[lane] = gradients[slot].load(at + lane).template to<T>();
-    });
+    load_present(weights[slot].as<S>(), at, stored);
+    load_present(gradients[slot].as<S>(), at, gradient);
   });
 
   const auto own = [&](u32 which) { return cast<T>(coefficients[own_slot * u32{coefficient_count} + which]); };
   const Numbers<T> numbers{cast<T>(first),   cast<T>(second), cast<T>(1 - first), cast<T>(1 - second), cast<T>(epsilon),
                            cast<T>(largest), own(step_size),  own(decay),         own(scale),          own(correction)};
   for (u32 lane = 0; lane < unit_elements; ++lane) {
+    weight[lane] = cast<T>(stored[lane]);
     if (has_master) {
       // A parameter that is not its rounded master has been written since the last step, and then it is what counts.
       const Val<T> master = state.back()[lane];
-      weight[lane] = select(AnyVal(master).to(dtype).to<T>() == weight[lane], master, weight[lane]);
+      weight[lane] = select(cast<T>(cast<S>(master)) == weight[lane], master, weight[lane]);
     }
     std::vector<Var<T>*> moments(moment_count);
     for (usize i = 0; i < moment_count; ++i) moments[i] = &state[i][lane];
-    update_element(method, numbers, weight[lane], gradient[lane], moments);
+    update_element<T>(method, numbers, weight[lane], cast<T>(gradient[lane]), moments);
+    stored[lane] = cast<S>(weight[lane]);
   }
 
   for (usize i = 0; i < kept.size(); ++i) store_whole(kept[i], place, i < moment_count ? state[i] : weight);
-  in_own_slot(starts, 0, slots, [&](usize slot) {
-    const Val<usize> at = place_in(slot);
-    for_present(weights[slot], at, [&] { store_whole(weights[slot], at, weight); },
-                [&](u32 lane) { weights[slot].store(at + lane, Val<T>(weight[lane])); });
-  });
+  in_own_slot(starts, 0, slots, [&](usize slot) { store_present<S>(weights[slot].as<S>(), place_in(slot), stored); });
 }
 
 template <class T>
@@ -223,7 +227,7 @@ void trace_squares(Parameters& parameters, DType dtype, usize slots) {
   const auto add = [&](const AnyItem& item) { sum += item.to<T>() * item.to<T>(); };
   for (const AnyArray& gradient : gradients) {
     const Val<usize> vectors = gradient.len() / width;
-    for_(ABSOLUTE_POS, vectors, sums.len(), [&](Val<usize> i) {
+    for_(ABSOLUTE_POS, vectors, max(sums.len(), 1), [&](Val<usize> i) {
       for (const AnyItem& item : gradient.load(i * width, width)) add(item);
     });
     const Val<usize> rest = vectors * width + ABSOLUTE_POS;
@@ -257,7 +261,10 @@ const Program& update_program(const Method& method, DType dtype, usize slots) {
   static library::Kernels<std::tuple<Method, DType, usize>> kernels;
   return kernels.get({method, dtype, slots}, [&] {
     return trace_program("optimiser_update", {.max_units = chunk_units}, [&](Parameters& parameters) {
-      (dtype == DType::f64 ? trace_update<f64> : trace_update<f32>)(parameters, method, dtype, slots);
+      if (dtype == DType::f16) trace_update<f16, f32>(parameters, method, slots);
+      if (dtype == DType::bf16) trace_update<bf16, f32>(parameters, method, slots);
+      if (dtype == DType::f32) trace_update<f32, f32>(parameters, method, slots);
+      if (dtype == DType::f64) trace_update<f64, f64>(parameters, method, slots);
     });
   });
 }
