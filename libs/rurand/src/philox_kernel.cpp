@@ -49,30 +49,31 @@ std::pair<Val<T>, Val<T>> from_polar(const Val<T>& radius, const Val<WordOf<T>>&
   return {polynomial<T>(square, cosine) * length, polynomial<T>(square, sine) * (angle * length)};
 }
 
-/// A positive number that is not subnormal, as a factor between sqrt(1/2) and sqrt(2) and a power of two.
-template <class T>
-std::pair<Val<T>, Val<T>> split_exponent(const Val<T>& x) {
+/// `-2 * log(x)` of a positive number that is not subnormal. `near_one` gives that from sqrt(1/2) to sqrt(2).
+template <class T, class Function>
+Val<T> minus_twice_log(const Val<T>& x, const Function& near_one) {
   using Signed = SignedOf<T>;
-  constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
-  const Val<Signed> exponent =
-      (bit_cast<Signed>(x) - std::bit_cast<Signed>(std::numbers::sqrt2_v<T> / 2)) >> fraction_bits;
-  return {bit_cast<T>(bit_cast<Signed>(x) - (exponent << fraction_bits)), cast<T>(cast<i32>(exponent))};
+  constexpr Signed one = Signed{1} << (std::numeric_limits<T>::digits - 1);
+  const Val<Signed> exponent = (bit_cast<Signed>(x) - std::bit_cast<Signed>(std::numbers::sqrt2_v<T> / 2)) & -one;
+  return fma(cast<T>(exponent), -2 * std::numbers::ln2 / one, near_one(bit_cast<T>(bit_cast<Signed>(x) - exponent)));
 }
 
 Val<f64> minus_twice_log(const Val<f64>& x) {
-  const auto [near_one, exponent] = split_exponent(x);
-  const Val<f64> ratio = (near_one - 1) / (near_one + 1);
   std::vector<f64> atanh_series;
   for (int n = 1; n <= 21; n += 2) atanh_series.push_back(-4.0 / n);
-  return fma(exponent, -2 * std::numbers::ln2, ratio * polynomial<f64>(ratio * ratio, atanh_series));
+  return minus_twice_log(x, [&](const Val<f64>& y) -> Val<f64> {
+    const Val<f64> ratio = (y - 1) / (y + 1);
+    return ratio * polynomial<f64>(ratio * ratio, atanh_series);
+  });
 }
 
 /// Within 2e-7 of its value, and cheaper than `log`, which must also serve zeros, subnormals and infinity.
 Val<f32> minus_twice_log(const Val<f32>& x) {
-  const auto [near_one, exponent] = split_exponent(x);
-  const Val<f32> rest = near_one - 1;
   const std::vector fitted{-2.0, 1.0000057, -0.6667018, 0.49946895, -0.39788094, 0.34401923, -0.3255703, 0.20698342};
-  return fma(exponent, -2 * std::numbers::ln2, rest * polynomial<f32>(rest, fitted));
+  return minus_twice_log(x, [&](const Val<f32>& y) -> Val<f32> {
+    const Val<f32> rest = y - 1;
+    return rest * polynomial<f32>(rest, fitted);
+  });
 }
 
 Val<f64> root(const Val<f64>& x) { return sqrt(x); }
@@ -89,6 +90,11 @@ Val<f32> root(const Val<f32>& x) {
   return result;
 }
 
+using Halves = Vector<u32, 2>;
+
+/// The low half and the high one. From `*` and `mul_hi`, a GPU would make some of them apart.
+Val<Halves> wide_product(const Val<u32>& x, u32 factor) { return bit_cast<Halves>(cast<u64>(x) * factor); }
+
 }  // namespace
 
 Val<Block> random_block(const Val<u64>& seed, const Val<u64>& offset, const Val<u64>& subsequence) {
@@ -99,8 +105,9 @@ Val<Block> random_block(const Val<u64>& seed, const Val<u64>& offset, const Val<
   for (u32 round = 0; round < detail::philox_rounds; ++round) {
     const Val<u32> first_key = low(seed) + round * detail::philox_key_steps[0];
     const Val<u32> second_key = high(seed) + round * detail::philox_key_steps[1];
-    x = {mul_hi(x[2], second_factor) ^ x[1] ^ first_key, x[2] * second_factor,
-         mul_hi(x[0], first_factor) ^ x[3] ^ second_key, x[0] * first_factor};
+    const Val<Halves> first = wide_product(x[0], first_factor);
+    const Val<Halves> second = wide_product(x[2], second_factor);
+    x = {second[1] ^ x[1] ^ first_key, second[0], first[1] ^ x[3] ^ second_key, first[0]};
   }
   return x;
 }
