@@ -13,6 +13,8 @@ struct Card {
 
 Val<bool> has_lower_rank(const Val<Card>& a, const Val<Card>& b) { return a[&Card::rank] < b[&Card::rank]; }
 
+std::pair<f32, u16> stable_rank(const Card& card) { return {card.rank, card.drawn}; }
+
 std::vector<Card> shuffled_cards(usize count) {
   std::mt19937 random(1);
   std::vector<Card> cards;
@@ -37,7 +39,7 @@ TEST_CASE("a plane sorts the lanes that take part", "[sort][group_sort]") {
       for (usize i = first; i < std::min(first + plane_size, units); ++i) {
         if ((lanes >> (i - first)) % 2 == 1) hand.push_back(*places.emplace_back(&cards[i]));
       }
-      std::ranges::stable_sort(hand, {}, &Card::rank);
+      std::ranges::sort(hand, {}, stable_rank);
       for (usize i = 0; i < hand.size(); ++i) *places[i] = hand[i];
     }
     CHECK((client.read(buffer) == cards));
@@ -64,7 +66,7 @@ TEST_CASE("a group sorts the first values of its list", "[sort][group_sort]") {
       const Buffer<Card> buffer = client.upload(cards);
       sort_lists.launch(client, {.units = units}, buffer, count);
       for (const u32 first : {0U, units * per_unit})
-        std::ranges::stable_sort(std::span(cards).subspan(first, std::min(count, units * per_unit)), {}, &Card::rank);
+        std::ranges::sort(std::span(cards).subspan(first, std::min(count, units * per_unit)), {}, stable_rank);
       CHECK((client.read(buffer) == cards));
     }
   }

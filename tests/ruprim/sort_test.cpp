@@ -174,6 +174,14 @@ TEST_CASE("any tiling gives the same order", "[sort][sort_lengths]") {
   on_each_device([](const ComputeClient& client) {
     check_random(client, DType::i16, {9001}, {.tiling = {.units = 288, .items = 1, .window = 3}}, keys_only);
     check_random(client, DType::u16, {2, 4999}, {.tiling = {.units = 512, .items = 10, .window = 1}}, keys_only);
+
+    // Tiles this large are written run by run. The high digit has two long runs, and many empty ones between them.
+    Engine random(1);
+    Reals bits(2 * 16384 + 99);
+    for (Real& key : bits) key = random() & 0x80ff;
+    const Column keys(client, DType::u16, {bits.size()}, bits);
+    const prim::SortOptions large{.tiling = {.units = 1024, .items = 16, .resident = 1}};
+    check_sorts(client, keys, large, pairs, reference_order(keys, large), Placing::aligned, DType::u16);
   });
 }
 
@@ -325,7 +333,7 @@ TEST_CASE("an order that contradicts itself stays within bounds", "[sort][sort_l
   std::vector<u32> keys(7000);
   std::iota(keys.begin(), keys.end(), 100);
   const prim::SortOptions options{
-      .less = [](Val<u32> a, Val<u32> b) { return (a * 0x9e3779b9U ^ b * 77777U) >> 31 == 0; }};
+      .less = [](Val<u32> a, Val<u32> b) { return ((a * 0x9e3779b9U ^ b * 77777U) >> 31) == 0; }};
   library::with_checks([&] { keys = client.read(prim::sort(client, client.upload(keys), options)); });
   CHECK(std::ranges::all_of(keys, [](u32 key) { return key >= 100 && key < 7100; }));
 }
@@ -347,14 +355,14 @@ TEST_CASE("structs are keys and values", "[sort][sort_structs]") {
     }
     const Buffer<Runner> entered = client.upload(runners);
 
-    std::ranges::stable_sort(runners, {}, &Runner::age);
+    std::ranges::sort(runners, {}, [](const Runner& r) { return std::pair(r.age, r.number); });
     CHECK((client.read(prim::sort_pairs(client, client.upload(ages), entered).values) == runners));
 
     const auto by_time_then_age = [](const Val<Runner>& a, const Val<Runner>& b) {
       return a[&Runner::time] < b[&Runner::time] ||
              (a[&Runner::time] == b[&Runner::time] && a[&Runner::age] < b[&Runner::age]);
     };
-    std::ranges::stable_sort(runners, {}, &Runner::time);
+    std::ranges::sort(runners, {}, [](const Runner& r) { return std::tuple(r.time, r.age, r.number); });
     CHECK((client.read(prim::sort(client, entered, {.less = by_time_then_age})) == runners));
   });
 }

@@ -43,9 +43,11 @@ KeyCode KeyCode::part(u32 first, u32 count) const {
   return part;
 }
 
-void KeyCode::append_to(Arguments& arguments) const {
-  arguments.insert(arguments.end(), {bits, shift, flip, last_key});
-  if (form.is_float) arguments.insert(arguments.end(), {sign, infinity});
+void KeyCode::append_to(ArgumentList& arguments) const {
+  // A launch would choose code by whether each `u64` is small.
+  const auto as_signed = [](u64 word) { return static_cast<i64>(word); };
+  arguments.add(bits, shift, as_signed(flip), as_signed(last_key));
+  if (form.is_float) arguments.add(as_signed(sign), as_signed(infinity));
 }
 
 Tiles::Tiles(usize rows, usize row_length, usize tile_size)
@@ -57,9 +59,8 @@ Tiles::Tiles(usize rows, usize row_length, usize tile_size)
 Tiles::Tiles(const DeviceTensor& entries, const DeviceTensor& counters, usize tile_size)
     : size(tile_size), most(entries.shape()[0]), table{entries, counters} {}
 
-void Tiles::append_to(Arguments& arguments) const {
-  arguments.insert(arguments.end(), table.begin(), table.end());
-  if (table.empty()) arguments.insert(arguments.end(), {length, per_row});
+void Tiles::append_to(ArgumentList& arguments) const {
+  table.empty() ? arguments.add(length, per_row) : arguments.add(table[0], table[1]);
 }
 
 SegmentPlan plan_segments(const Job& job, usize window, usize tile_size) {

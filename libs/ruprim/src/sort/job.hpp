@@ -2,13 +2,12 @@
 
 #include <ruda/ruprim/sort.hpp>
 
+#include "common/argument_list.hpp"
 #include "common/checks.hpp"
 
 // A sort as its kernels see it: lists that lie one after another in contiguous memory.
 #pragma GCC visibility push(hidden)
 namespace ruda::prim::sorting {
-
-using Arguments = std::vector<Argument>;
 
 inline constexpr u32 digit_bits = 8;
 inline constexpr u32 digit_count = 1U << digit_bits;
@@ -24,7 +23,7 @@ struct KeyCode {
   u32 digits() const { return std::max(static_cast<u32>(divide_up(bits, digit_bits)), 1U); }
   KeyCode digit(u32 index) const { return part(index * digit_bits, std::min(digit_bits, bits - index * digit_bits)); }
 
-  void append_to(Arguments& arguments) const;
+  void append_to(ArgumentList& arguments) const;
 
   /// What decides a kernel's code.
   struct Form {
@@ -51,7 +50,7 @@ struct Flow {
   /// Keys without any items here are not wanted. It is `from` itself, or apart from all inputs.
   ItemTensor to;
 
-  void append_to(Arguments& arguments) const { arguments.insert(arguments.end(), {from.words(), to.words()}); }
+  void append_to(ArgumentList& arguments) const { arguments.add(from.words(), to.words()); }
 };
 
 inline bool is_absent(const ItemTensor& items) { return items.words().element_count() == 0; }
@@ -82,7 +81,7 @@ struct Tiles {
   /// The segments of a table that `plan_segments` made.
   Tiles(const DeviceTensor& entries, const DeviceTensor& counters, usize tile_size);
 
-  void append_to(Arguments& arguments) const;
+  void append_to(ArgumentList& arguments) const;
 
   usize size;
   usize most;  ///< How many tiles there may be.

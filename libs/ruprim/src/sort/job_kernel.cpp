@@ -6,11 +6,11 @@ TracedCode::TracedCode(Parameters& parameters, KeyCode::Form form)
     : form_(form),
       bits_(parameters.value<u32>("bits")),
       shift_(parameters.value<u32>("shift")),
-      flip_(parameters.value<u64>("flip")),
-      last_key_(parameters.value<u64>("last_key")) {
+      flip_(parameters.value<i64>("flip")),
+      last_key_(parameters.value<i64>("last_key")) {
   if (!form.is_float) return;
-  sign_.emplace(parameters.value<u64>("sign"));
-  infinity_.emplace(parameters.value<u64>("infinity"));
+  sign_.emplace(parameters.value<i64>("sign"));
+  infinity_.emplace(parameters.value<i64>("infinity"));
 }
 
 template <class Word>
@@ -72,6 +72,7 @@ const Program& plan_kernel(DType offset_dtype) {
       const Val<usize> count = parameters.value<usize>("count");
       const Val<usize> window = parameters.value<usize>("window");
       const Val<usize> tile_size = parameters.value<usize>("tile_size");
+      follow_previous_launch();
       const auto offset = [&](const Val<usize>& i) { return offsets.load({i}).to<usize>(); };
       const Val<usize> i = ABSOLUTE_POS;
       const Val<usize> segments = offsets.shape(0) - 1;

@@ -51,6 +51,10 @@ struct RadixPass {
   SortTiling tiling;
   bool has_table;
 
+  /// The keys' array has each value after its key, and the values' is not used. Both are then of one type.
+  bool joins_input = false;
+  bool joins_output = false;
+
   /// Larger values are fetched by their indices, and do not pass through shared memory.
   static constexpr usize largest_staged_value = 8;
 
@@ -105,9 +109,9 @@ struct GroupSort {
 
 const Program& group_sort_kernel(const GroupSort& sort, const std::optional<TracedFunction>& less);
 
-/// Both take `..., splits, run, shortest, tiles`, and leave out the lists that are no longer than `shortest`. For each
-/// tile of two merged runs, the first finds how many items before it come from the first run: a unit for each tile, and
-/// `keys.from` in front. The second merges: a group for each tile, and `keys, [values]` in front.
+/// Both take `..., splits, run_tiles, shortest, tiles`, and leave out the lists that are no longer than `shortest`. For
+/// each tile of two merged runs, the first finds how many items before it come from the first run: a unit for each
+/// tile, and `keys.from` in front. The second merges: a group for each tile, and `keys, [values]` in front.
 const Program& split_kernel(const Merging& merging, bool has_table, const TracedFunction& less);
 const Program& merge_kernel(const Merging& merging, bool has_table, const TracedFunction& less);
 

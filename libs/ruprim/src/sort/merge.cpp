@@ -11,7 +11,8 @@ Merging largest_merging(const Job& job) {
   const ItemType& key = job.keys.from.type();
   const usize item_bytes = (job.code ? std::max<usize>(key.size(), 4) : key.size()) + sizeof(u32);
   const u32 units = job.code && library::device_of(job.client).is_gpu() ? 512 : 256;
-  Merging merging{key, types_of(job.values), {}, {}, job.less && job.descending, units, 9};
+  const u32 items = job.less && !job.values && key.size() <= sizeof(u32) ? 17 : 9;
+  Merging merging{key, types_of(job.values), {}, {}, job.less && job.descending, units, items};
   if (job.code) merging.code = job.code->form;
   if (job.less) merging.less = job.less->hash();
   while (merging.tile_size() * item_bytes > shared_bytes && merging.items > 1) merging.items -= 2;
@@ -19,9 +20,10 @@ Merging largest_merging(const Job& job) {
   return merging;
 }
 
-void sort_in_groups(const Job& job, GroupSort sort, usize groups, const std::function<void(Arguments&)>& append_lists) {
+void sort_in_groups(const Job& job, GroupSort sort, usize groups,
+                    const std::function<void(ArgumentList&)>& append_lists) {
   sort.gives_indices = job.values && is_absent(job.values->from);
-  Arguments arguments;
+  ArgumentList arguments;
   job.keys.append_to(arguments);
   if (job.values) job.values->append_to(arguments);
   if (job.code) job.code->append_to(arguments);
@@ -40,16 +42,15 @@ void sort_short_rows(const Job& job, usize kept) {
   // Smaller groups wait less at their barriers.
   if (merging.units > 256 && units_per_row <= 256) merging.units = 256;
   const usize groups = divide_up(job.count() / job.length, merging.units / units_per_row);
-  const std::array sizes{static_cast<u32>(job.length), static_cast<u32>(kept), units_per_row};
-  sort_in_groups(job, {merging, Lists::rows}, groups,
-                 [&](Arguments& arguments) { arguments.insert(arguments.end(), sizes.begin(), sizes.end()); });
+  sort_in_groups(job, {merging, Lists::rows}, groups, [&](ArgumentList& arguments) {
+    arguments.add(static_cast<u32>(job.length), static_cast<u32>(kept), units_per_row);
+  });
 }
 
 void sort_short_segments(const Job& job, const SegmentPlan& plan) {
   const GroupSort sort{.merging = largest_merging(job), .lists = Lists::window, .offset_dtype = plan.offsets.dtype()};
-  sort_in_groups(job, sort, plan.windows.element_count() - 1, [&](Arguments& arguments) {
-    arguments.insert(arguments.end(), {plan.offsets, plan.windows, plan.is_bad});
-  });
+  sort_in_groups(job, sort, plan.windows.element_count() - 1,
+                 [&](ArgumentList& arguments) { arguments.add(plan.offsets, plan.windows, plan.is_bad); });
 }
 
 void merge_sort(const Job& job, const Tiles& tiles) {
@@ -72,7 +73,7 @@ void merge_sort(const Job& job, const Tiles& tiles) {
   step.keys.to = keys[passes % 2];
   if (values) step.values->to = (*values)[passes % 2];
   sort_in_groups(step, {largest_merging(step), has_table ? Lists::table_tile : Lists::row_tile}, tiles.most,
-                 [&](Arguments& arguments) { tiles.append_to(arguments); });
+                 [&](ArgumentList& arguments) { tiles.append_to(arguments); });
 
   const DeviceTensor splits = job.client.empty_tensor({tiles.most}, DType::u64);
   for (u32 pass = 0; pass < passes; ++pass) {
@@ -80,15 +81,16 @@ void merge_sort(const Job& job, const Tiles& tiles) {
     step.keys = {keys[1 - side], keys[side]};
     if (values) step.values = {(*values)[1 - side], (*values)[side]};
     const Merging merging = largest_merging(step);
-    const usize run = tiles.size << pass;
-    const usize shortest = has_table ? run >> pass % 2 : 0;
-    const auto launch = [&](const Program& kernel, usize groups, Arguments arguments) {
-      arguments.insert(arguments.end(), {splits, run, shortest});
+    const usize run_tiles = usize{1} << pass;
+    const usize shortest = has_table ? tiles.size * run_tiles >> pass % 2 : 0;
+    const auto launch = [&](const Program& kernel, usize groups, ArgumentList arguments) {
+      arguments.add(splits, run_tiles, shortest);
       tiles.append_to(arguments);
       library::launch(job.client, kernel, {.groups = groups, .units = merging.units}, arguments);
     };
-    launch(split_kernel(merging, has_table, *job.less), divide_up(tiles.most, merging.units), {step.keys.from.words()});
-    Arguments flows;
+    launch(split_kernel(merging, has_table, *job.less), divide_up(tiles.most, merging.units),
+           ArgumentList().add(step.keys.from.words()));
+    ArgumentList flows;
     step.keys.append_to(flows);
     if (values) step.values->append_to(flows);
     launch(merge_kernel(merging, has_table, *job.less), tiles.most, flows);

@@ -9,17 +9,24 @@
 namespace ruda::prim::sorting {
 namespace {
 
+/// Large tiles write longer runs and have fewer others to wait for, but need enough items to fill them and the device.
+SortTiling usual_tiling(const Job& job, u32 item_bytes) {
+  const DeviceInfo& device = library::device_of(job.client);
+  const usize share = device.is_gpu() ? job.count() / device.multiprocessors : 0;
+  if (share < 4096) return {.units = 256, .items = 8, .resident = 2, .window = 8};
+  if (share < 12288 || job.length < 16384)
+    return {.units = 256, .items = std::min(128 / item_bytes, 16U), .resident = 2, .window = 8};
+  if (job.segments || job.length < 65536) return {.units = 384, .items = 112 / item_bytes, .resident = 3, .window = 2};
+  if (item_bytes == 4) return {.units = 384, .items = 44, .resident = 2, .window = 2};
+  return {.units = 512, .items = 288 / item_bytes, .resident = 1, .window = 4};
+}
+
 void choose_tiling(RadixPass& pass, const Job& job, const SortTiling& asked) {
   const DeviceInfo& device = library::device_of(job.client);
   const usize item_bytes =
       std::max<usize>(size_of(pass.key.word), 4) + (pass.values ? std::max<usize>(pass.staged().size(), 4) : 0);
-  // Large tiles write longer runs and have fewer others to wait for, once there are enough to fill the device.
-  const bool is_large = device.is_gpu() && job.count() >= usize{device.multiprocessors} * 8192;
   SortTiling& tiling = pass.tiling;
-  tiling = {.units = is_large ? 384U : 256U,
-            .items = is_large ? static_cast<u32>(112 / item_bytes) : 8,
-            .resident = is_large ? 3U : 2U,
-            .window = 8};
+  tiling = usual_tiling(job, static_cast<u32>(item_bytes));
   while (device.is_gpu() && pass.shared_bytes() > device.max_shared_bytes) --tiling.items;
   for (const auto field : {&SortTiling::units, &SortTiling::items, &SortTiling::resident, &SortTiling::window}) {
     if (asked.*field != 0) tiling.*field = asked.*field;
@@ -36,20 +43,22 @@ void count_digits(const Job& job, const RadixPass& pass, const Tiles& radix_tile
   const bool has_copies = std::min(tiles.size, job.length) >= 16 * step && device.max_shared_bytes >= 65536;
   const DigitCount count{pass.key, pass.counter, digits, has_copies ? std::min(64 / std::bit_ceil(digits), 32U) : 1,
                          pass.has_table};
-  Arguments arguments{job.keys.from.words(), bins};
+  ArgumentList arguments;
+  arguments.add(job.keys.from.words(), bins);
   job.code->append_to(arguments);
   tiles.append_to(arguments);
-  arguments.emplace_back(tiles.size);
+  arguments.add(tiles.size);
   library::launch(job.client, digit_count_kernel(count), {.groups = tiles.most, .units = DigitCount::units}, arguments);
 }
 
-/// The flows of the passes, which take turns with two places and end at the output.
-std::vector<Flow> route(const Job& job, const Flow& whole, const ItemType& carried) {
+/// The flows of the passes, which take turns with two places and end at the output. The place that is not the output
+/// has `width` items for each key.
+std::vector<Flow> route(const Job& job, const Flow& whole, const ItemType& carried, usize width) {
   const u32 passes = job.code->digits();
   const bool can_use_output = !is_absent(whole.to) && whole.to.type() == carried;
   const bool must_move = passes % 2 == 1 && library::may_overlap(whole.from.words(), whole.to.words());
   const std::array places{can_use_output ? whole.to : job.empty(passes > 2 ? job.count() : 0, carried),
-                          job.empty(passes > 1 || must_move ? job.count() : 0, carried)};
+                          job.empty(passes > 1 || must_move ? width * job.count() : 0, carried)};
   ItemTensor from = is_absent(whole.from) ? job.empty(0, carried) : whole.from;
   if (must_move) copy(job.client, std::exchange(from, places[1]).words(), places[1].words());
   std::vector<Flow> flows;
@@ -62,13 +71,13 @@ std::vector<Flow> route(const Job& job, const Flow& whole, const ItemType& carri
 
 void radix_sort(const Job& job, const SortTiling& tiling, const std::function<Tiles(usize)>& cut) {
   const u32 passes = job.code->digits();
-  const std::vector<Flow> keys = route(job, job.keys, job.keys.from.type());
+  const ItemType index_type = job.length >> 32 == 0 ? DType::u32 : DType::u64;
+  const ItemType carried = !job.values || is_absent(job.values->from) ? index_type : job.values->from.type();
+  // Short runs are what slows a pass, so in scratch memory a value lies beside its key where it can.
+  const bool joins = job.values && carried == job.keys.from.type() && passes % 2 == 0;
+  const std::vector<Flow> keys = route(job, job.keys, job.keys.from.type(), joins ? 2 : 1);
   std::vector<std::optional<Flow>> values(passes);
-  if (job.values) {
-    const ItemType index = job.length >> 32 == 0 ? DType::u32 : DType::u64;
-    std::ranges::copy(route(job, *job.values, is_absent(job.values->from) ? index : job.values->from.type()),
-                      values.begin());
-  }
+  if (job.values) std::ranges::copy(route(job, *job.values, carried, joins ? 0 : 1), values.begin());
   RadixPass pass{job.code->form,
                  types_of(values[0]),
                  job.length >> 30 == 0 ? DType::u32 : DType::u64,
@@ -93,10 +102,12 @@ void radix_sort(const Job& job, const SortTiling& tiling, const std::function<Ti
   for (u32 index = 0; index < passes; ++index) {
     const KeyCode digit = job.code->digit(index);
     pass.values = types_of(values[index]);
-    Arguments arguments;
+    pass.joins_input = joins && index % 2 == 1;
+    pass.joins_output = joins && index % 2 == 0;
+    ArgumentList arguments;
     keys[index].append_to(arguments);
     if (job.values) values[index]->append_to(arguments);
-    arguments.insert(arguments.end(), {bins, statuses, tickets, index, passes});
+    arguments.add(bins, statuses, tickets, index, passes);
     digit.append_to(arguments);
     tiles.append_to(arguments);
     library::launch(job.client, radix_pass_kernel(pass), {.groups = tiles.most, .units = pass.tiling.units}, arguments);

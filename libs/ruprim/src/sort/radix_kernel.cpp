@@ -12,6 +12,7 @@ void trace_digit_count(Parameters& parameters, const DigitCount& count) {
   const TracedCode code(parameters, count.key);
   const TracedTiles tiles(parameters, count.has_table);
   const Val<usize> tile_size = parameters.value<usize>("tile_size");
+  follow_previous_launch();
   if_(!tiles.has(GROUP_POS), [] { return_(); });
   const Tile tile = tiles.at(cast<u32>(GROUP_POS), tile_size);
   if (count.has_table) if_(tile.list_length <= tile_size, [] { return_(); });
@@ -54,14 +55,26 @@ void trace_digit_count(Parameters& parameters, const DigitCount& count) {
   });
 }
 
-/// The lanes whose digit is this lane's.
-Val<u32> lanes_with_same(const Val<u32>& digit) {
+/// The lanes whose digit is this lane's. No compiler must know that `ones` has all bits set.
+Val<u32> lanes_with_same(const Val<u32>& digit, const Val<u32>& ones) {
   Var<u32> same = ~u32{0};
-  for (u32 bit = 0; bit < digit_bits; ++bit) {
-    const Val<bool> is_set = (digit & (1U << bit)) != 0;
-    const Val<u32> set = plane_ballot(is_set);
-    same &= select(is_set, set, ~set);
-  }
+  // Only from this form does the assembler take all of a digit's bits as predicates at once, which halves the work.
+  // Inverting by a product takes a third of the rest away from the unit for logic.
+  if_target(Feature::inline_ptx, [&] {
+    std::string text = ".reg .pred p; .reg .b32 v<8>;";
+    for (u32 bit = 0; bit < digit_bits; ++bit) {
+      text += format("and.b32 v{0}, %1, {1}; setp.ne.u32 p, v{0}, 0;", bit, 1U << bit);
+      text += format("vote.ballot.sync.b32 v{0}, p, 0xffffffff; @!p mad.lo.u32 v{0}, v{0}, %2, %2;", bit);
+      if (bit % 2 == 0 && bit != 0) text += format("lop3.b32 v0, v0, v{}, v{}, 0x80;", bit - 1, bit);
+    }
+    same = inline_ptx<u32>(text + "and.b32 %0, v0, v7;", digit, ones);
+  }).else_([&] {
+    for (u32 bit = 0; bit < digit_bits; ++bit) {
+      const Val<bool> is_set = (digit & (1U << bit)) != 0;
+      const Val<u32> set = plane_ballot(is_set);
+      same &= select(is_set, set, ~set);
+    }
+  });
   return same;
 }
 
@@ -86,14 +99,14 @@ class RadixTile {
         begin_(tile_.list_begin + tile_.index * pass.tile_size()),
         length_(cast<u32>(min(tile_.list_length - tile_.index * pass.tile_size(), pass.tile_size()))),
         is_last_((tile_.index + 1) * pass.tile_size() >= tile_.list_length),
-        sorted_keys_(AnyArray::shared(pass.key.word, pass.tile_size(), "sorted_keys")),
+        sorted_keys_(AnyArray::shared(pass.key.word, pass.tile_size() * output_width(), "sorted_keys")),
         shifts_(digit_count, "shifts") {
-    if (values_) sorted_values_ = AnyArray::shared(pass.staged(), pass.tile_size(), "sorted_values");
+    if (values_ && !pass.joins_output)
+      sorted_values_ = AnyArray::shared(pass.staged(), pass.tile_size(), "sorted_values");
   }
 
   void trace() {
-    const std::vector<AnyItem> keys = load(keys_.from, code_.last_key());
-    const std::vector<AnyItem> values = values_ ? load_values() : std::vector<AnyItem>{};
+    const auto [keys, values] = load_items();
     for (const AnyItem& key : keys) place_of(digit_of(key)).fetch_add(1, in_group);
     sync_group();
 
@@ -104,10 +117,12 @@ class RadixTile {
     sync_group();
 
     const TracedCode code = code_.afresh();
+    const Val<u32> ones = 0 - min(passes_, 1);
     for (usize i = 0; i < keys.size(); ++i) {
-      const Val<u32> place = take_place(code(keys[i]).template to<u32>());
-      sorted_keys_.store(place, keys[i]);
-      if (values_) sorted_values_->store(place, values[i]);
+      const Val<u32> place = take_place(code(keys[i]).template to<u32>(), ones);
+      pass_.joins_output ? sorted_keys_.store(place * 2, std::array{keys[i], values[i]})
+                         : sorted_keys_.store(place, keys[i]);
+      if (sorted_values_) sorted_values_->store(place, values[i]);
     }
     as_digits([&] {
       if_(tile_.index != 0, [&] {
@@ -126,6 +141,7 @@ class RadixTile {
  private:
   /// Tiles are numbered in the order in which groups start, so a group waits only for those that are running.
   Val<u32> take_ticket() {
+    follow_previous_launch();
     if_(!tiles_.has(GROUP_POS), [] { return_(); });
     Shared<u32> ticket(1, "ticket");
     if_(UNIT_POS == 0, [&] { ticket[0] = cast<u32>(tickets_.as<Atomic<Count>>()[pass_index_].fetch_add(1)); });
@@ -134,9 +150,12 @@ class RadixTile {
     return ticket[0];
   }
 
+  u32 output_width() const { return pass_.joins_output ? 2 : 1; }
   Val<bool> is_whole() const { return length_ == pass_.tile_size(); }
   Val<u32> digit_of(const AnyItem& key) const { return code_(key).template to<u32>(); }
-  AtomicRef<u32> place_of(const Val<u32>& digit) { return places_[PLANE_POS * digit_count + digit]; }
+  AtomicRef<u32> place_of(const Val<u32>& digit) {
+    return places_.slice(PLANE_POS * digit_count, (PLANE_POS + 1) * digit_count)[digit];
+  }
 
   /// Each plane has a run of the tile, and takes 32 neighbours at a time.
   Val<u32> first_item() const { return PLANE_POS * (plane_size * pass_.tiling.items) + UNIT_POS_PLANE; }
@@ -144,18 +163,29 @@ class RadixTile {
   /// Runs `body` in the units that each stand for a digit.
   void as_digits(const std::function<void()>& body) const { if_(PLANE_POS < digit_planes, body); }
 
-  /// Past the list's end, the items are `padding`.
-  std::vector<AnyItem> load(const AnyArray& from, const AnyItem& padding) const {
+  /// A unit's items, each of which is `width` neighbours in `from`. Past the list's end they are `padding`.
+  std::vector<AnyItem> load(const AnyArray& from, const AnyItem& padding, u32 width = 1) const {
     std::vector<AnyItemVar> slots;
-    while (slots.size() < pass_.tiling.items) slots.emplace_back(padding);
+    while (slots.size() < pass_.tiling.items * width) slots.emplace_back(padding);
     const Val<usize> first = begin_ + first_item();
+    const auto fetch = [&](u32 i) {
+      const std::vector<AnyItem> parts = from.load((first + i * plane_size) * width, width);
+      for (u32 part = 0; part < width; ++part) slots[part * pass_.tiling.items + i].set(parts[part]);
+    };
     if_(is_whole(), [&] {
-      for (u32 i = 0; i < slots.size(); ++i) slots[i].set(from.load(first + i * plane_size));
+      for (u32 i = 0; i < pass_.tiling.items; ++i) fetch(i);
     }).else_([&] {
-      for (u32 i = 0; i < slots.size(); ++i)
-        if_(first_item() + i * plane_size < length_, [&] { slots[i].set(from.load(first + i * plane_size)); });
+      for (u32 i = 0; i < pass_.tiling.items; ++i) if_(first_item() + i * plane_size < length_, [&] { fetch(i); });
     });
     return values_of(slots);
+  }
+
+  /// A unit's keys, and what stands for their values.
+  std::pair<std::vector<AnyItem>, std::vector<AnyItem>> load_items() const {
+    const std::vector<AnyItem> loaded = load(keys_.from, code_.last_key(), pass_.joins_input ? 2 : 1);
+    if (!pass_.joins_input) return {loaded, values_ ? load_values() : std::vector<AnyItem>{}};
+    const auto middle = loaded.begin() + pass_.tiling.items;
+    return {{loaded.begin(), middle}, {middle, loaded.end()}};
   }
 
   std::vector<AnyItem> load_values() const {
@@ -215,9 +245,8 @@ class RadixTile {
     });
   }
 
-  Val<u32> take_place(const Val<u32>& digit) {
-    const Val<u32> same = lanes_with_same(digit);
-    const Val<u32> before = popcount(same & ((Val<u32>(1) << UNIT_POS_PLANE) - 1));
+  Val<u32> take_place(const Val<u32>& digit, const Val<u32>& ones) {
+    const Val<u32> before = popcount(lanes_with_same(digit, ones) & ((Val<u32>(1) << UNIT_POS_PLANE) - 1));
     const Val<u32> first = place_of(digit).load(in_group);
     sync_plane();
     place_of(digit).fetch_add(1, in_group);
@@ -258,13 +287,18 @@ class RadixTile {
     return sum;
   }
 
-  void store(const Val<u32>& place, bool wants_keys) {
-    const AnyItem key = sorted_keys_.load(place);
-    const Val<Count> in_list = shifts_[digit_of(key)] + place;
-    const auto list_of = [&](const AnyArray& all) {
-      return all.slice(tile_.list_begin, tile_.list_begin + tile_.list_length);
+  Val<u32> digit_at(const Val<u32>& place) const { return digit_of(sorted_keys_.load(place * output_width())); }
+
+  void store(const Val<u32>& place, bool wants_keys) { store(place, shifts_[digit_at(place)], wants_keys); }
+
+  void store(const Val<u32>& place, const Val<Count>& shift, bool wants_keys) {
+    const Val<Count> in_list = shift + place;
+    const auto list_of = [&](const AnyArray& all, u32 width = 1) {
+      return all.slice(tile_.list_begin * width, (tile_.list_begin + tile_.list_length) * width);
     };
-    if_(keys_.to.len() != 0 || wants_keys, [&] { list_of(keys_.to).store(in_list, key); });
+    if (pass_.joins_output)
+      return list_of(keys_.to, 2).store(cast<usize>(in_list) * 2, sorted_keys_.load(place * 2, 2));
+    if_(keys_.to.len() != 0 || wants_keys, [&] { list_of(keys_.to).store(in_list, sorted_keys_.load(place)); });
     if (!values_) return;
     const AnyItem staged = sorted_values_->load(place);
     const bool is_index = pass_.staged() != pass_.values->from;

@@ -17,17 +17,17 @@ void select_first(const Job& job, usize kept) {
 
   const Buffer<u64> states = client.zeros<u64>(rows * selection_state_words);
   const Buffer<u64> counts = client.empty<u64>(rows * groups_per_row * planes * 2);
-  const auto launch = [&](Selection selection, std::initializer_list<Argument> own) {
-    Arguments arguments{job.keys.from.words(), states};
+  const auto launch = [&](Selection selection, const auto&... own) {
+    ArgumentList arguments;
+    arguments.add(job.keys.from.words(), states);
     job.code->append_to(arguments);
-    arguments.insert(arguments.end(), {job.length, kept, span, groups_per_row});
-    arguments.insert(arguments.end(), own);
+    arguments.add(job.length, kept, span, groups_per_row, own...);
     library::launch(client, selection_kernel(job.code->form, selection),
                     {.groups = rows * groups_per_row, .units = selection_units}, arguments);
   };
-  for (u32 digit = job.code->digits(); digit-- > 0;) launch(Selection::narrow, {digit * digit_bits});
-  launch(Selection::count, {counts});
-  launch(Selection::collect, {counts, job.keys.to.words(), job.values->to.words()});
+  for (u32 digit = job.code->digits(); digit-- > 0;) launch(Selection::narrow, digit * digit_bits);
+  launch(Selection::count, counts);
+  launch(Selection::collect, counts, job.keys.to.words(), job.values->to.words());
 }
 
 }  // namespace ruda::prim::sorting

@@ -29,6 +29,7 @@ class RowShare {
   /// Counts one digit of the keys that have the prefix. The row's last group to finish adds a digit to that.
   void narrow(Parameters& parameters) const {
     const Val<u32> shift = parameters.value<u32>("digit_shift");
+    follow_previous_launch();
     const Val<u64> known = state(known_bits).load();
     const Val<u64> wanted = state(prefix).load();
     const Val<u64> earlier = state(before).load();
@@ -66,6 +67,7 @@ class RowShare {
   /// Finds how many of a plane's keys are below the bound, and how many are at it.
   void count(Parameters& parameters) const {
     Array<u64> counts = AnyArray::output(parameters, DType::u64, "counts").as<u64>();
+    follow_previous_launch();
     const Val<u64> bound = state(prefix).load();
     Var<u32> below;
     Var<u32> equal;
@@ -82,6 +84,7 @@ class RowShare {
     const Array<u64> counts = AnyArray::input(parameters, DType::u64, "counts").as<u64>();
     const AnyArray kept_keys = AnyArray::output(parameters, keys_.type(), "kept_keys");
     const AnyArray indices = AnyArray::output(parameters, DType::u64, "indices");
+    follow_previous_launch();
     const Val<u64> bound = state(prefix).load();
     const Val<usize> own_plane = GROUP_POS * planes + PLANE_POS;
     const Val<Vector<u64, 2>> own = counts.load<2>(2 * own_plane);

@@ -2,6 +2,7 @@
 
 #include <ruda/dsl/dsl.hpp>
 
+#include "common/launch_order.hpp"
 #include "sort/kernels.hpp"
 
 // A job's parts within a kernel. Each constructor declares the parameters that the part's `append_to` passes.
@@ -60,8 +61,8 @@ class TracedCode {
   KeyCode::Form form_;
   Val<u32> bits_;
   AnyVal shift_;
-  Val<u64> flip_;
-  Val<u64> last_key_;
+  Val<i64> flip_;
+  Val<i64> last_key_;
   std::optional<AnyVal> sign_;
   std::optional<AnyVal> infinity_;
 };
