@@ -6,6 +6,9 @@ namespace {
 constexpr Ordering in_group = MemoryScope::group;
 constexpr u32 digit_planes = digit_count / plane_size;
 
+/// From this mean length on, a plane writes a tile's runs one by one.
+constexpr u32 long_run = 2 * plane_size;
+
 void trace_digit_count(Parameters& parameters, const DigitCount& count) {
   const AnyArray keys = AnyArray::input(parameters, count.key.word, "keys");
   const AnyArray bins = AnyArray::output(parameters, count.counter, "bins");
@@ -134,6 +137,7 @@ class RadixTile {
     sync_group();
 
     if_(is_whole() & (keys_.to.len() != 0), [&] {
+      if (pass_.tile_size() >= long_run * digit_count) return store_runs();
       for (u32 i = 0; i < pass_.tile_size(); i += pass_.tiling.units) store(UNIT_POS + i, true);
     }).else_([&] { for_(UNIT_POS, length_, pass_.tiling.units, [&](const Val<u32>& i) { store(i, false); }); });
   }
@@ -288,6 +292,28 @@ class RadixTile {
   }
 
   Val<u32> digit_at(const Val<u32>& place) const { return digit_of(sorted_keys_.load(place * output_width())); }
+
+  /// Writes a plane's share of a whole tile digit by digit, so that only the ends of a run fill part of a line.
+  void store_runs() {
+    constexpr u32 step = 2 * long_run;
+    const u32 share = plane_size * pass_.tiling.items;
+    Var<u32> begin = PLANE_POS * share;
+    const Val<u32> share_end = begin + share;
+    for_<u32>(digit_at(begin), digit_at(share_end - 1) + 1, [&](const Val<u32>& digit) {
+      // The last plane's next place is where the digit ends.
+      const Val<u32> end = min(places_[digit + (places_.size() - digit_count)].load(in_group), share_end);
+      const Val<Count> shift = shifts_[digit];
+      Var<u32> first = begin - (cast<u32>(tile_.list_begin) + cast<u32>(shift) + begin) % plane_size;
+      while_([&] { return bit_cast<i32>(first) < bit_cast<i32>(end); }, [&] {
+        for (u32 i = 0; i < step; i += plane_size) {
+          const Val<u32> place = first + UNIT_POS_PLANE + i;
+          if_(place - begin < end - begin, [&] { store(place, shift, true); });
+        }
+        first += step;
+      });
+      begin = end;
+    });
+  }
 
   void store(const Val<u32>& place, bool wants_keys) { store(place, shifts_[digit_at(place)], wants_keys); }
 
