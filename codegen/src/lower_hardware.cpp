@@ -172,7 +172,7 @@ Value* Lowering::hardware(ir::Id id) {
 
   if (inst.op == Op::wgmma_fence) pin_matrix_vars();
   // In a kernel with no products, ptxas takes these for a serialised pipeline.
-  const bool is_batching = inst.op == Op::wgmma_commit || inst.op == Op::wgmma_wait;
+  const bool is_batching = options_.target.is_gpu() && (inst.op == Op::wgmma_commit || inst.op == Op::wgmma_wait);
   if (is_batching && std::ranges::count(function_.insts, Op::wgmma, &ir::Inst::op) == 0) return nullptr;
   const bool checks = variant_.checked && !call.places.empty() && inst.op != Op::prefetch;
   Value* result = checks ? checked_call(call) : machine_->hardware(call);
