@@ -33,6 +33,6 @@
 
 // GCC recognises a `#pragma once` header by its time stamp, which a precompiled header from ccache has wrong. So only
 // Clang, whose tools gain the most, gets ruda's headers here.
-#if defined(__clang__) && __has_include(<ruda/dsl/dsl.hpp>)
+#if defined(__clang__) && __has_include(<ruda/version.hpp>)
 #include <ruda/dsl/dsl.hpp>
 #endif

@@ -19,7 +19,8 @@ constexpr std::array<std::pair<const char*, u32 blas::Tiling::*>, 8> tiling_fiel
                                                                                     {"stages", &blas::Tiling::stages},
                                                                                     {"cluster", &blas::Tiling::cluster},
                                                                                     {"splits", &blas::Tiling::splits},
-                                                                                    {"band", &blas::Tiling::band}, {"turns", &blas::Tiling::turns}}};
+                                                                                    {"band", &blas::Tiling::band},
+                                                                                    {"turns", &blas::Tiling::turns}}};
 
 /// Adds the library's choices, all left to it.
 Settings with_choices(Settings settings) {

@@ -7,7 +7,8 @@
 
 namespace ruda::cli {
 
-/// What a row of a table in ops/ calls its op with. The tensors are on the CPU device, and nothing reads or writes them.
+/// What a row of a table in ops/ calls its op with. The tensors are on the CPU device, and nothing reads or writes
+/// them.
 class Operands {
  public:
   /// `transposed` names the matrices that are stored by columns.
