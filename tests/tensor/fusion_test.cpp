@@ -53,7 +53,7 @@ TEST_CASE("what is still held is not computed again and again", "[tensor][fusion
         Texts{"matmul(matmul, add, tanh): 0 in, 2 out"});
   const Tensor cheap = exp(x);
   CHECK(fused_in([&] {
-    for (int i = 0; i < 3; ++i) (cheap + i).evaluate();
+    for (const int i : {0, 1, 2}) (cheap + i).evaluate();
   }) == Texts{"map(exp, add): 1 in, 1 out", "map(exp, add): 1 in, 2 out", "map(add): 1 in, 1 out"});
   const Tensor first = x * 2;
   CHECK(fused_in([&] { evaluate({first, first + 1}); }) == Texts{"map(multiply, add): 1 in, 2 out"});

@@ -67,6 +67,12 @@ RUDA_ANY_BINARY(operator>, compare_any, gt)
 RUDA_ANY_BINARY(operator>=, compare_any, ge)
 #undef RUDA_ANY_BINARY
 
+/// Without this, Clang finds the one above ambiguous with its own reversal.
+template <std::same_as<AnyVal> A>
+auto operator==(const A& a, const A& b) {
+  return detail::compare_any(ir::Op::eq, a, b);
+}
+
 template <std::same_as<AnyVal> A>
 AnyVal select(const Val<bool>& condition, const A& a, const std::type_identity_t<A>& b,
               detail::Where where = detail::Where::current()) {

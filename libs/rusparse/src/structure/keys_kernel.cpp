@@ -17,7 +17,7 @@ const Program& unpack_kernel(DType keys, DType offsets, DType indices) {
       for_(ABSOLUTE_POS, sorted.shape(0), GROUP_COUNT * GROUP_DIM,
            [&](const Val<usize>& entry) { out_indices.store({entry}, key(entry) & ((Val<u64>(1) << shift) - 1)); });
       if_(ABSOLUTE_POS < out_offsets.shape(0), [&] {
-        const auto is_earlier = [&](const Val<usize>& entry) { return key(entry) >> shift < ABSOLUTE_POS; };
+        const auto is_earlier = [&](const Val<usize>& entry) { return (key(entry) >> shift) < ABSOLUTE_POS; };
         out_offsets.store({ABSOLUTE_POS}, first_offset + partition_point<usize>(0, sorted.shape(0), is_earlier));
       });
     });

@@ -83,7 +83,7 @@ namespace detail {
 
 template <ItemHolder Holder>
 Holder empty_like(const ComputeClient& client, const Holder& holder) {
-  const ItemTensor items = holder;
+  const ItemTensor& items = holder;
   return ItemTensor::empty(client, items.shape(), items.type()).as<Holder>();
 }
 
