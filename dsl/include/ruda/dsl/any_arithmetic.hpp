@@ -67,10 +67,15 @@ RUDA_ANY_BINARY(operator>, compare_any, gt)
 RUDA_ANY_BINARY(operator>=, compare_any, ge)
 #undef RUDA_ANY_BINARY
 
-/// Without this, Clang finds the one above ambiguous with its own reversal.
+// Without these, Clang finds those above ambiguous with their own reversals.
 template <std::same_as<AnyVal> A>
 auto operator==(const A& a, const A& b) {
   return detail::compare_any(ir::Op::eq, a, b);
+}
+
+template <std::same_as<AnyVal> A>
+auto operator!=(const A& a, const A& b) {
+  return detail::compare_any(ir::Op::ne, a, b);
 }
 
 template <std::same_as<AnyVal> A>
