@@ -124,6 +124,9 @@ class Exchange {
   /// The items that this unit has in `to`, given those that it has in `from`.
   Items operator()(const Pass& from, const Items& items, const Pass& to) const;
 
+  /// This plane's part, as plain memory with room for its stretch. Lanes must meet before they reuse it.
+  AnyArray room() const;
+
  private:
   Val<u32> index(const Val<u32>& place, const Val<u32>& column) const;
   Val<u32> index(const Pass& pass, usize item) const;

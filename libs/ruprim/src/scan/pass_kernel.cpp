@@ -16,6 +16,14 @@ u32 items_per_access(const ItemType& type) {
   return codegen::vector_alignment % type.size() == 0 ? static_cast<u32>(codegen::vector_alignment / type.size()) : 1;
 }
 
+u32 gap_for(const Tile& tile, const ItemType& type) {
+  if (tile.rows() == 1 || tile.items == 1) return 0;
+  if (tile.width != 1) return 1;
+  const u32 access = items_per_access(type);
+  const bool has_odd_accesses = tile.items % (2 * access) == access;
+  return has_odd_accesses ? 0 : access;
+}
+
 void prefetch_tile(const Tile& tile, const Line& line, const Val<usize>& length) {
   constexpr usize cache_line = 128;
   const usize step = std::max<usize>(cache_line / line.array.type().size(), 1);
@@ -255,7 +263,7 @@ Prefix Pass::before_unit(const AnyItem& total, const Combine& combine, const std
 
 Exchange::Exchange(const Tile& tile, const ItemType& type)
     : tile_(tile),
-      gap_(tile.rows() == 1 || tile.items == 1 ? 0 : (tile.width == 1 ? items_per_access(type) : 1)),
+      gap_(gap_for(tile, type)),
       array_(AnyArray::shared(type, usize{tile.units} * (tile.items + gap_), "exchange")) {}
 
 Val<u32> Exchange::index(const Val<u32>& place, const Val<u32>& column) const {
@@ -288,6 +296,11 @@ Items Exchange::get(const Pass& pass) const {
     items.insert(items.end(), run.begin(), run.end());
   }
   return items;
+}
+
+AnyArray Exchange::room() const {
+  const u32 size = plane_size * (tile_.items + gap_);
+  return array_.slice(PLANE_POS * size, (PLANE_POS + 1) * size);
 }
 
 Combine restarting(const Combiner& combiner) {

@@ -153,7 +153,7 @@ DeviceTensor reduce_runs(const ComputeClient& client, const Filter& runs, const 
   reduction.combiner.identity.reset();
   const usize value_bytes = std::max(combiner.type().size(), values ? values->type().size() : 0);
   const usize held_bytes = std::max<usize>(keys.type().size(), 4) + std::max<usize>(value_bytes, 4);
-  reduction.tile = Tile::choose(runs.op, library::device_of(client), held_bytes, Tile::Load::light);
+  reduction.tile = Tile::choose(runs.op, library::device_of(client), held_bytes, Tile::Load::paired);
   std::vector<Argument> arguments{keys.words()};
   const ItemTensor flat_values = flat(client, values.value_or(keys));
   if (values) {

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include <ruda/dsl/any_arithmetic.hpp>
 
 #include "scan/kernels.hpp"
@@ -130,21 +128,26 @@ void trace_selection(Parameters& parameters, const Selection& selection) {
   });
 }
 
-/// Whether a run starts at each of this unit's neighbouring items, and at the one after them. One starts at the end of
-/// all, and none past it.
-std::vector<Val<bool>> run_bounds(const Pass& pass, const TracedFunction& equal, const AnyArray& array, Items keys) {
-  const Val<usize> first = pass.position(0);
+/// The keys on either side of this plane's stretch. Where there is none, another stands in.
+Items load_borders(const Pass& pass, const AnyArray& array) {
+  const Val<usize> first = pass.start() + pass.front();
   const Val<usize> last = array.len() - 1;
-  const Val<i32> left =
-      cast<i32>(ruda::min(array.len() - pass.start(), 2 * Tile::max_positions)) - cast<i32>(pass.place(0));
-  keys.push_back(array.load(ruda::min(first + keys.size(), last)));
-  std::vector<Val<bool>> bounds;
-  for (usize i = 0; i < keys.size(); ++i) {
-    const Val<bool> differs = i == 0 ? (first == 0) | !holds(equal, {array.load(ruda::min(first - 1, last)), keys[0]})
-                                     : !holds(equal, {keys[i - 1], keys[i]});
-    bounds.push_back(((left > i) & differs) | (left == i));
-  }
-  return bounds;
+  return {array.load(ruda::min(first - 1, last)), array.load(ruda::min(first + pass.tile().plane_positions(), last))};
+}
+
+/// A bit for each of this unit's neighbouring items at which a run starts, and one for the item after them. A run
+/// starts at the end of all, and none past it.
+Val<u32> run_bounds(const Pass& pass, const TracedFunction& equal, const Val<usize>& length, const Items& keys,
+                    const Items& borders) {
+  Items around{ruda::select(UNIT_POS_PLANE == 0, borders[0], plane_shuffle_up(keys.back(), 1))};
+  around.insert(around.end(), keys.begin(), keys.end());
+  around.push_back(ruda::select(UNIT_POS_PLANE == plane_size - 1, borders[1], plane_shuffle_down(keys[0], 1)));
+  Var<u32> bounds = cast<u32>(pass.position(0) == 0);
+  for (u32 i = 0; i + 1 < around.size(); ++i) bounds |= cast<u32>(!holds(equal, {around[i], around[i + 1]})) << i;
+
+  const Val<u32> end = cast<u32>(ruda::min(length - pass.start(), 2 * Tile::max_positions));
+  const Val<u32> at_end = Val<u32>(1) << ruda::min(end - pass.place(0), 31);
+  return ruda::select(end < pass.place(0), 0, (bounds & (at_end - 1)) | at_end);
 }
 
 struct RunOperands {
@@ -175,25 +178,46 @@ void trace_runs(Parameters& parameters, const RunReduction& reduction) {
   if (operands.values) inputs.push_back({*operands.values});
 
   const Pass pass = Pass(last, tile, operands.keys.len(), inputs).in_runs_of(tile.items);
-  const Items own_keys = pass.load({operands.keys});
-  Items items = operands.values ? pass.load({*operands.values}) : Items(own_keys.size(), Val<u32>(1));
-  const std::vector<Val<bool>> bounds = run_bounds(pass, reduction.equal, operands.keys, own_keys);
-  for (usize i = 0; i < items.size(); ++i) items[i] = AnyItem::pair(cast<u32>(bounds[i]), combiner.take(items[i]));
-  const Combine combine = restarting(combiner);
-  const AnyItem through = pass.scan_rows(std::accumulate(items.begin() + 1, items.end(), items[0], combine), combine);
+  const Pass reading_keys = pass.in_runs_for(reduction.keys);
+  const Pass reading_values = reduction.values ? pass.in_runs_for(*reduction.values) : pass;
+  const Items loaded_keys = reading_keys.load({operands.keys});
+  Items values = operands.values ? reading_values.load({*operands.values}) : Items(tile.items, Val<u32>(1));
+  const Items borders = load_borders(pass, operands.keys);
+  for (AnyItem& value : values) value = combiner.take(value);
+  const Exchange key_exchange(tile, reduction.keys);
+  const Exchange value_exchange(tile, type);
+  if (operands.values) value_exchange.put(reading_values, values);
+  const Items keys = key_exchange(reading_keys, loaded_keys, pass);
+  const Val<u32> bounds = run_bounds(pass, reduction.equal, operands.keys.len(), keys, borders);
+  const auto is_bound = [&](usize i) -> Val<bool> { return (bounds & (1U << i)) != 0; };
+  const Val<u32> own_starts = popcount(bounds & ((1U << tile.items) - 1));
+  const Val<u32> earlier_starts = pass.scan_rows(own_starts, add_counts).to<u32>() - own_starts;
 
-  const AnyArray packed_keys = AnyArray::shared(reduction.keys, tile.positions(), "packed_keys");
-  const AnyArray packed_values = AnyArray::shared(type, tile.positions(), "packed_values");
+  // The keys are packed first, so that they and the values never need registers together.
+  sync_plane();
+  const AnyArray packed_keys = key_exchange.room();
+  Var<u32> next = earlier_starts;
+  for (usize i = 0; i < keys.size(); ++i) if_(is_bound(i), [&] { packed_keys.store(next++, keys[i]); });
+  if (operands.values) values = value_exchange.get(pass);
+  const auto continued = [&](const AnyItem& running, usize i) {
+    return ruda::select(is_bound(i), values[i], combiner(running, values[i]));
+  };
+  AnyItem tail = values[0];
+  for (usize i = 1; i < values.size(); ++i) tail = continued(tail, i);
+  const Combine combine = restarting(combiner);
+  const AnyItem through = pass.scan_rows(AnyItem::pair(own_starts, tail), combine);
+
+  const AnyArray packed_values = value_exchange.room();
   const Val<u32> front = pass.front();
-  const Val<u32> opens = cast<u32>(plane_shuffle(bounds.front(), 0));
-  const Val<u32> closes = cast<u32>(plane_shuffle(bounds.back(), plane_size - 1));
+  const Val<u32> opens = cast<u32>(plane_shuffle(is_bound(0), 0));
+  const Val<u32> closes = cast<u32>(plane_shuffle(is_bound(tile.items), plane_size - 1));
   const auto pack = [&] {
-    AnyItem running = Prefix{plane_shuffle_up(through, 1), UNIT_POS_PLANE != 0}.before(items[0], combine);
-    for (usize i = 0; i < items.size(); ++i) {
-      if (i != 0) running = combine(running, items[i]);
-      const Val<u32> started = front + mark_of(running).to<u32>();
-      if_(bounds[i], [&] { packed_keys.store(started - 1, own_keys[i]); });
-      if_(bounds[i + 1], [&] { packed_values.store(started - opens, value_of(running, type)); });
+    const Prefix above{value_of(plane_shuffle_up(through, 1), type), (UNIT_POS_PLANE != 0) & !is_bound(0)};
+    AnyItem running = above.before(values[0], combiner);
+    next = earlier_starts + (bounds & 1) - opens;
+    for (usize i = 0; i < values.size(); ++i) {
+      if (i != 0) running = continued(running, i);
+      if_(is_bound(i + 1), [&] { packed_values.store(next++, running); });
     }
   };
 
@@ -210,10 +234,10 @@ void trace_runs(Parameters& parameters, const RunReduction& reduction) {
       [&] { operands.count.store(0, first_end + ends); });
   for_each_moved(
       before, starts - cast<u32>(back > pass.count()), operands.out_keys.len(),
-      [&](const Val<u32>& from, const Val<usize>& to) { operands.out_keys.store(to, packed_keys.load(front + from)); });
+      [&](const Val<u32>& from, const Val<usize>& to) { operands.out_keys.store(to, packed_keys.load(from)); });
   for_each_moved(first_end, ends, operands.out_values.len(), [&](const Val<u32>& from, const Val<usize>& to) {
     const Prefix earlier{value_of(prefix.value, type), (from | opens) == 0};
-    operands.out_values.store(to, earlier.before(packed_values.load(front + from), combiner));
+    operands.out_values.store(to, earlier.before(packed_values.load(from), combiner));
   });
 }
 

@@ -14,6 +14,8 @@ Tile Tile::choose(std::string_view op, const DeviceInfo& device, usize held_byte
   if (held_bytes > 16) {
     tile.units = std::min(tile.units, held_bytes <= budget ? 128U : 64U);
     tile.groups = 1;
+  } else if (load == Load::paired) {
+    tile.items = static_cast<u32>(budget * 5 / 4 / held_bytes / 2 * 2);
   } else if (load == Load::light && device.max_shared_bytes >= usize{220} << 10) {
     tile.items += items / 2;
   }

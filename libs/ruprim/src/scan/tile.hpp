@@ -15,7 +15,12 @@ struct Tile {
   static constexpr u32 max_positions = 16384;
 
   /// How many registers a kernel needs besides those of its items.
-  enum class Load : u8 { light, medium, heavy };
+  enum class Load : u8 {
+    light,
+    medium,
+    heavy,
+    paired,  ///< Keys and values take turns in the registers, and each has an exchange.
+  };
 
   /// For items that take `held_bytes`. Throws if what is `wanted` is impossible.
   static Tile choose(std::string_view op, const DeviceInfo& device, usize held_bytes, Load load, u32 width = 1,
