@@ -94,11 +94,14 @@ class Run {
                                   (plain_.shape(axis_) + (run_length - 1)) / run_length);
     place_ = unravel(ABSOLUTE_POS, runs);
     if_(place_[0] >= runs[0], [] { return_(); });
-    if (conversion.block[axis_] % run_length == 0) shared_block_.emplace(read_block(0));
   }
 
-  void with_guard(const std::function<void(const Guard&)>& use) const {
-    for_run(place_[axis_] * run_length, run_length, plain_.shape(axis_), use);
+  void with_guard(const std::function<void(const Guard&)>& use) {
+    for_run(place_[axis_] * run_length, run_length, plain_.shape(axis_), [&](const Guard& guard) {
+      // Within the branch, these loads are on their way together with the others.
+      if (conversion_.block[axis_] % run_length == 0) shared_block_.emplace(read_block(0));
+      use(guard);
+    });
   }
 
   Val<f32> element(u32 j) const { return plain_.load(at(element_place(j))).to<f32>(); }
@@ -150,7 +153,7 @@ Val<f32> rounded_up(const Val<f32>& x, DType dtype) {
 }  // namespace
 
 void trace_encode(Parameters& parameters, const Conversion& conversion) {
-  const Run run(parameters, conversion, true);
+  Run run(parameters, conversion, true);
   const u32 pack = pack_of(conversion.code);
   run.with_guard([&](const Guard& guard) {
     std::vector<Var<u32>> bytes(run_length / pack);
@@ -166,7 +169,7 @@ void trace_encode(Parameters& parameters, const Conversion& conversion) {
 }
 
 void trace_decode(Parameters& parameters, const Conversion& conversion) {
-  const Run run(parameters, conversion, false);
+  Run run(parameters, conversion, false);
   const u32 pack = pack_of(conversion.code);
   run.with_guard([&](const Guard& guard) {
     std::vector<Var<u32>> bytes(run_length / pack);

@@ -29,8 +29,8 @@ struct Ordered {
   static std::vector<int> order_of(const DeviceTensor& tensor) {
     std::vector<int> order(tensor.rank());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{}, [&](int axis) {
-      return tensor.shape()[axis] == 1 ? whole : static_cast<usize>(std::abs(tensor.strides()[axis]));
+    std::ranges::sort(order, std::greater{}, [&](int axis) {
+      return std::pair{tensor.shape()[axis] == 1 ? whole : static_cast<usize>(std::abs(tensor.strides()[axis])), -axis};
     });
     return order;
   }
