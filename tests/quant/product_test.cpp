@@ -67,6 +67,19 @@ TEST_CASE("the packed product takes awkward sizes and schemes", "[quant][quant_p
   });
 }
 
+TEST_CASE("the packed product of many rows takes every code", "[quant][quant_product]") {
+  const ComputeClient client = each_device();
+  if (!has_packed_path(client)) return;
+  std::mt19937_64 random(8);
+  using enum DType;
+  check_packed(client, {40, 130, 700}, {Code::i4, {128}, bf16, true}, bf16, random);
+  check_packed(client, {7, 20, 300}, {Code::i2, {64}}, f32, random, {.along = 2});
+  library::with_checks([&] {
+    const quant::Tiling tiling{.rows = 24, .columns = 128, .across = 4, .along = 1};
+    check_packed(client, {30, 70, 255}, {Code::e4m3, {whole}}, f16, random, tiling, Layout::strided);
+  });
+}
+
 TEST_CASE("the packed product gives the same sums for any sizes and tiling", "[quant][quant_sweep]") {
   const std::optional<ComputeClient> client = gpu_or_skip();
   if (!client || !has_packed_path(*client)) return;
@@ -78,8 +91,8 @@ TEST_CASE("the packed product gives the same sums for any sizes and tiling", "[q
                         {round % 5 == 0 ? 16 : 1, round % 7 == 0 ? whole : piece * (1 + random() % 8)},
                         std::array{DType::f32, DType::f16, DType::bf16, DType::ue8m0}[random() % 4],
                         is_integer(code) && random() % 2 == 0};
-    const Sides sides{1 + random() % (usize{2} << round / 3), 1 + random() % 300, 1 + random() % 3000};
-    const quant::Tiling tiling{.columns = round % 2 == 0 ? 0 : 16U << random() % 4};
+    const Sides sides{1 + random() % (usize{4} << round / 3), 1 + random() % 300, 1 + random() % 3000};
+    const quant::Tiling tiling{.columns = round % 4 != 1 ? 0 : 16U << random() % 4};
     check_packed(*client, sides, scheme, std::array{DType::bf16, DType::f16, DType::f32}[random() % 3], random, tiling);
   }
 }
@@ -148,6 +161,7 @@ TEST_CASE("a quantised product refuses what does not match", "[quant][quant_prod
                                      {.stages = 1},
                                      {.across = 1U << 31},
                                      {.along = 3},
+                                     {.along = 1U << 31},
                                      {.rows = 128, .depth = 8192}}) {
     CHECK_FAILS(quant::matmul(client, a, b, {.tiling = tiling}), ArgumentError, "has no tiling");
   }
@@ -162,7 +176,8 @@ TEST_CASE("every GPU has a tiling for any rows and code", "[quant][quant_product
     for (const usize m : {1, 16, 64, 256}) {
       const DeviceTensor a = client.empty_tensor({m, 128}, DType::f16);
       const DeviceInfo device = library::typical_device(codegen::Target::parse("sm_86"));
-      const auto launches = library::plan(device, [&] { quant::matmul(client, a, b.transpose()); });
+      const auto launches =
+          library::plan(device, [&] { quant::matmul(client, a, b.transpose(), {.path = Path::packed}); });
       REQUIRE(launches.size() == 1);
       CHECK(launches[0].grid.shared_bytes <= device.max_shared_bytes);
     }

@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view op = "matmul";
 
 /// Beyond this, the faster product of ruBLAS makes up for writing the weights out.
-constexpr usize most_packed_rows = 256;
+usize most_packed_rows(const DeviceInfo& device) { return device.target.has(ir::Feature::wgmma) ? 512 : 192; }
 
 [[noreturn]] void refuse_factors(const DeviceTensor& a, const DeviceTensor& b, const std::string& why) {
   refuse(op, format("cannot multiply {} by {}: {}", to_string(a), to_string(b), why));
@@ -72,13 +72,14 @@ void matmul_into(const ComputeClient& client, const DeviceTensor& a, const Devic
   add_epilogue(client, op, finish, options.epilogue);
   if (options.path > Path::dequantised)
     refuse(op, format("there is no path number {}", static_cast<int>(options.path)));
-  const std::string obstacle = why_not_packed(a, b, library::device_of(client));
+  const DeviceInfo& device = library::device_of(client);
+  const std::string obstacle = why_not_packed(a, b, device);
   if (options.path == Path::packed && !obstacle.empty())
     refuse_factors(a, b, "the packed path cannot, because " + obstacle);
   if (out.element_count() == 0) return;
 
   // In `f32`, ruBLAS has no tensor cores to be faster with.
-  const bool is_faster = a.dtype() == DType::f32 || out.element_count() <= most_packed_rows * b.shape()[-1];
+  const bool is_faster = a.dtype() == DType::f32 || out.element_count() <= most_packed_rows(device) * b.shape()[-1];
   const bool is_packed = options.path == Path::automatic ? obstacle.empty() && is_faster : options.path == Path::packed;
   if (!is_packed || a.element_count() == 0)
     return blas::matmul_into(client, a, dequantise(client, b, a.dtype()), out, {.epilogue = options.epilogue});

@@ -1,93 +1,14 @@
-#include <numeric>
-
 #include <ruda/dsl/dsl.hpp>
 
 #include "common/launch_order.hpp"
 #include "product.hpp"
+#include "unpacker.hpp"
 
 namespace ruda::quant {
-
-// Each pitch is padded so that the lanes that read together meet different banks.
-SharedLayout::SharedLayout(const PackedProduct& product)
-    : span(std::gcd(product.block_depth, product.tiling.depth / product.tiling.along)),
-      spans(product.tiling.depth / span),
-      column_pitch(product.tiling.depth / pack_of(product.code) + 16),
-      row_pitch(product.tiling.depth * 2 + (bits_of(product.code) == 2 ? 16 : 32 * pack_of(product.code))),
-      rows_start(product.tiling.columns * column_pitch),
-      stage(rows_start + product.tiling.rows * row_pitch),
-      scales_start(product.tiling.stages * stage),
-      scale_pitch((spans | 1) * 4),
-      sums_pitch((product.tiling.columns + 4) * 4),
-      size(std::max(scales_start + (product.has_zero_points ? 4 : 2) * product.tiling.columns * scale_pitch,
-                    product.tiling.along * product.tiling.rows * sums_pitch)) {}
-
 namespace {
 
 constexpr u32 chunk_bytes = 16;
 constexpr u32 line_bytes = 128;
-
-using Sums = Vector<f32, 4>;
-
-/// Turns a word of codes into pairs of `T`, exactly.
-template <class T>
-class Unpacker {
- public:
-  using Pair = Vector<T, 2>;
-
-  Unpacker(Code code, const Val<u32>& zero) : code_(code), bits_(bits_of(code)), zero_(zero) {}
-
-  u32 pairs() const { return 16 / bits_; }
-
-  /// Which of the word's codes a pair holds. One from each half of the word takes the fewest instructions.
-  std::array<u32, 2> places(u32 pair) const {
-    if (code_ == Code::e4m3 || code_ == Code::e5m2) return {2 * pair, 2 * pair + 1};
-    return {pair, pair + pairs()};
-  }
-
-  Val<Pair> unpack(const Val<u32>& word, u32 pair) const {
-    switch (code_) {
-      case Code::e4m3: return cast<T>(bit_cast<Vector<e4m3, 2>>(cast<u16>(word >> (16 * pair))));
-      case Code::e5m2: return cast<T>(bit_cast<Vector<e5m2, 2>>(cast<u16>(word >> (16 * pair))));
-      case Code::e2m1: return small_floats(word, pair);
-      default: return integers(word >> (bits_ * pair));
-    }
-  }
-
- private:
-  static constexpr u32 fraction_bits = std::is_same_v<T, f16> ? 10 : 7;
-  static constexpr u32 exponent_bias = std::is_same_v<T, f16> ? 15 : 127;
-
-  static constexpr u32 twice(u32 half) { return half * 0x10001; }
-  static Val<Pair> as_pair(const Val<u32>& bits) { return bit_cast<Pair>(bits); }
-
-  /// Puts each in the fraction of a power of two whose last bit is worth 1, and subtracts that again.
-  Val<Pair> integers(const Val<u32>& codes) const {
-    constexpr u32 power = (exponent_bias + fraction_bits) << fraction_bits;
-    const u32 sign = 1U << (bits_ - 1);
-    const auto masked = [&](u32 mask, u32 flipped) {
-      return as_pair((codes & twice(mask)) ^ (zero_ + twice(flipped)));
-    };
-    if (bits_ <= fraction_bits) return masked(2 * sign - 1, power | sign) - as_pair(twice(power | sign));
-    // The sign does not fit, and doubles what is subtracted instead.
-    return masked(sign - 1, power) - masked(sign, power);
-  }
-
-  /// Moves the fields to their places in `T`, which leaves only the exponent's bias to correct.
-  static Val<Pair> small_floats(const Val<u32>& word, u32 pair) {
-    const auto moved = [&](u32 to) -> Val<u32> {
-      return to >= 4 * pair ? word << (to - 4 * pair) : word >> (4 * pair - to);
-    };
-    const Val<u32> fields = (moved(12) & twice(0x8000)) | (moved(fraction_bits - 1) & twice(7 << (fraction_bits - 1)));
-    return as_pair(fields) * as_pair(twice((2 * exponent_bias - 1) << fraction_bits));
-  }
-
-  Code code_;
-  u32 bits_;
-
-  /// One instruction can mask and flip bits, but it has room for only one constant. Adding a zero that the compiler
-  /// cannot see keeps the other in a register.
-  Val<u32> zero_;
-};
 
 /// One group's tile, and the stages that its factors pass through.
 class Stages {
@@ -103,13 +24,15 @@ class Stages {
         output(parameters, finish),
         split_steps(parameters.value<u32>("split_steps")),
         zero(parameters.value<u32>("zero")),
-        bytes(Shared<u8>::dynamic(line_bytes)),
-        words(Shared<u32>::dynamic(line_bytes)),
+        bytes(Shared<u8>::dynamic(swizzle_bytes)),
+        words(Shared<u32>::dynamic(swizzle_bytes)),
         tiles_down((cast<u32>(a.shape(0)) + (tiling.rows - 1)) / tiling.rows),
         row(cast<u32>(GROUP_POS_X) % tiles_down * tiling.rows),
         column(cast<u32>(GROUP_POS_X) / tiles_down * tiling.columns),
         first_step(cast<u32>(GROUP_POS_Y) * split_steps),
-        end_step(min(first_step + split_steps, (cast<u32>(a.shape(1)) / 2 + (tiling.depth - 1)) / tiling.depth)) {}
+        end_step(min(first_step + split_steps, (cast<u32>(a.shape(1)) / 2 + (tiling.depth - 1)) / tiling.depth)) {
+    if (product.uses_teams) panels_landed_.emplace(tiling.stages, 1);
+  }
 
   /// The L2 cache sees every write, so this need not wait for the previous launch.
   void prefetch_codes() const {
@@ -124,15 +47,25 @@ class Stages {
   /// Starts a batch of copies, which is empty after the last step.
   void copy(const Val<u32>& step, const Val<u32>& stage) {
     const auto copy_both = [&](bool may_end) {
-      copy_lines(codes, column, tiling.columns, column_bytes(), step, stage * layout.stage, layout.column_pitch,
-                 may_end);
-      copy_lines(a, row, tiling.rows, 2 * tiling.depth, step, stage * layout.stage + layout.rows_start,
-                 layout.row_pitch, may_end);
+      copy_lines(codes, column, tiling.columns, column_bytes(), step, stage * layout.stage + layout.columns_start,
+                 layout.column_pitch, may_end);
+      if (!product.uses_teams)
+        copy_lines(a, row, tiling.rows, 2 * tiling.depth, step, stage * layout.stage, layout.row_pitch, may_end);
     };
     if_(step < end_step, [&] {
-      if_((step + 1) * (2 * tiling.depth) <= a.shape(1), [&] { copy_both(false); }).else_([&] { copy_both(true); });
+      if (product.uses_teams) if_(UNIT_POS == 0, [&] { load_panels(step, stage); });
+      const Val<bool> is_full =
+          ((step + 1) * (2 * tiling.depth) <= a.shape(1)) & ((step + 1) * column_bytes() <= codes.shape(1));
+      if_(is_full, [&] { copy_both(false); }).else_([&] { copy_both(true); });
     });
     commit_copies();
+  }
+
+  /// Waits until a step has landed, and every unit has done with the step before.
+  void wait(const Val<u32>& step, const Val<u32>& stage) const {
+    wait_copies(tiling.stages - 2);
+    if (panels_landed_) (*panels_landed_)[stage].wait((step - first_step) / tiling.stages);
+    sync_group();
   }
 
   /// Starts to load this unit's share of a step's scales and zero points. Blocks past the end repeat the last.
@@ -219,12 +152,27 @@ class Stages {
     });
   }
 
+  /// For `wgmma`, the rows lie in swizzled panels that are one line wide.
+  void load_panels(const Val<u32>& step, const Val<u32>& stage) {
+    const TensorMap map(a.as<u8>(), {tiling.rows, line_bytes}, Swizzle::bytes128);
+    const Barrier landed = panels_landed_.value()[stage];
+    landed.arrive_expecting(layout.columns_start);
+    for (u32 byte = 0; byte < layout.row_pitch; byte += line_bytes)
+      bulk_load(bytes[stage * layout.stage + byte * tiling.rows], map.at({row, step * layout.row_pitch + byte}),
+                landed);
+  }
+
   std::vector<AnyVar> fetched_;
+  std::optional<Barriers> panels_landed_;
 };
 
 /// One plane's part of the tile: all its rows, some strips of 16 columns, and a slice of each stage's depth.
 template <class T>
 class Plane {
+  // Each has the fragments of one strip after another.
+  using Sums = std::vector<std::vector<Var<f32>>>;
+  using Weights = std::vector<std::vector<Var<Vector<T, 8>>>>;
+
  public:
   explicit Plane(Stages& stages)
       : in_(stages),
@@ -236,45 +184,32 @@ class Plane {
         slice_(UNIT_POS / plane_size / stages.tiling.across),
         quad_(UNIT_POS % plane_size / 4),
         lane_in_quad_(UNIT_POS % 4),
-        sums_(usize{strips_} * bands_) {}
+        sums_(new_sums()) {}
 
-  void multiply(const Val<u32>& step, const Val<u32>& stage) {
-    const u32 piece_size = piece_depth(in_.product.code);
-    const u32 pieces_in_span = in_.layout.span / piece_size;
-    std::vector<Var<Sums>> unscaled(sums_.size());
+  /// Calls `meanwhile` once, at the time when that delays the tensor cores least.
+  void multiply(const Val<u32>& step, const Val<u32>& stage, const std::function<void()>& meanwhile) {
+    const bool uses_teams = in_.product.uses_teams;
+    const u32 pieces = in_.layout.span / piece_depth(in_.product.code);
+    if (!uses_teams) meanwhile();
     std::vector<Val<Vector<u32, 4>>> codes;
-    for (u32 piece = 0; piece < depth_ / piece_size; ++piece) {
-      const auto parameter = [&](u32 strip, u32 half, bool is_zero) -> Val<u32> {
-        return in_.words[in_.parameter_word(step, column_ + quad_, slice_ * (depth_ / in_.layout.span), is_zero) +
-                         ((16 * strip + 8 * half) * (in_.layout.scale_pitch / 4) + piece / pieces_in_span)];
-      };
-      if (piece % 2 == 0) codes = load_codes(stage, piece);
-      std::vector<std::vector<Val<Vector<T, 8>>>> weights(strips_);
-      for (u32 strip = 0; strip < strips_; ++strip) {
-        const auto pair = [&](u32 half, u32 number) -> Val<u32> {
-          const Val<Vector<T, 2>> exact = unpacker_.unpack(codes[strip][piece % 2 * 2 + half], number);
-          return bit_cast<u32>(in_.zero_points ? exact - bit_cast<Vector<T, 2>>(parameter(strip, half, true)) : exact);
-        };
-        for (u32 i = 0; i < unpacker_.pairs(); i += 2) {
-          weights[strip].push_back(
-              bit_cast<Vector<T, 8>>(Val<Vector<u32, 4>>{pair(0, i), pair(1, i), pair(0, i + 1), pair(1, i + 1)}));
+    for (u32 span = 0; span < depth_ / in_.layout.span; ++span) {
+      Sums unscaled = new_sums();
+      for (u32 piece = span * pieces; piece < (span + 1) * pieces; ++piece) {
+        if (piece % 2 == 0) codes = load_codes(stage, piece);
+        Weights weights;
+        for (u32 strip = 0; strip < strips_; ++strip) weights.push_back(unpack(codes[strip], piece, step, strip, span));
+        if (uses_teams) {
+          start_in_team(unscaled, weights, stage, piece, piece % pieces != 0);
+        } else {
+          add_in_plane(unscaled, weights, stage, piece);
         }
       }
-      for (u32 band = 0; band < bands_; ++band) {
-        const std::vector<Val<Vector<T, 4>>> rows = load_rows(stage, piece, band);
-        for (usize i = 0; i < rows.size() * strips_; ++i) {
-          Var<Sums>& sum = unscaled[i % strips_ * bands_ + band];
-          sum = mma_sync(weights[i % strips_][i / strips_], rows[i / strips_], sum);
-        }
-      }
-      if ((piece + 1) % pieces_in_span != 0) continue;
+      if (uses_teams && span == 0) meanwhile();
+      if (uses_teams) wgmma_wait();
       for (u32 strip = 0; strip < strips_; ++strip) {
-        const Val<f32> upper = bit_cast<f32>(parameter(strip, 0, false));
-        const Val<f32> lower = bit_cast<f32>(parameter(strip, 1, false));
-        for (u32 i = strip * bands_; i < (strip + 1) * bands_; ++i) {
-          sums_[i] += unscaled[i] * Val<Sums>{upper, upper, lower, lower};
-          unscaled[i] = 0;
-        }
+        const std::array scales{bit_cast<f32>(parameter(step, strip, 0, span, false)),
+                                bit_cast<f32>(parameter(step, strip, 1, span, false))};
+        for (u32 i = 0; i < 4 * bands_; ++i) sums_[strip][i] += unscaled[strip][i] * scales.at(i / 2 % 2);
       }
     }
   }
@@ -283,11 +218,12 @@ class Plane {
   void store() const {
     const Tiling& tiling = in_.tiling;
     const u32 pitch = in_.layout.sums_pitch / 4;
-    Array<f32> table = Shared<f32>::dynamic(line_bytes);
-    for (u32 i = 0; i < sums_.size() * 4; ++i) {
+    Array<f32> table = Shared<f32>::dynamic(swizzle_bytes);
+    for (u32 i = 0; i < strips_ * bands_ * 4; ++i) {
       const Val<u32> row = 2 * lane_in_quad_ + (i / 4 % bands_ * 8 + i % 2);
       const Val<u32> column = column_ + quad_ + (i / 4 / bands_ * 16 + i / 2 % 2 * 8);
-      if_(row < tiling.rows, [&] { table[(slice_ * tiling.rows + row) * pitch + column] = sums_[i / 4][i % 4]; });
+      if_(row < tiling.rows,
+          [&] { table[(slice_ * tiling.rows + row) * pitch + column] = sums_[i / 4 / bands_][i % (4 * bands_)]; });
     }
     sync_group();
     const u32 run = tiling.rows * tiling.columns >= 4 * in_.product.units() ? 4 : 1;
@@ -308,11 +244,62 @@ class Plane {
   }
 
  private:
+  Sums new_sums() const { return {strips_, std::vector<Var<f32>>(4 * usize{bands_})}; }
+
+  /// For this lane's column in one half of a strip.
+  Val<u32> parameter(const Val<u32>& step, u32 strip, u32 half, u32 span, bool is_zero) const {
+    return in_.words[in_.parameter_word(step, column_ + quad_, slice_ * (depth_ / in_.layout.span), is_zero) +
+                     ((16 * strip + 8 * half) * (in_.layout.scale_pitch / 4) + span)];
+  }
+
+  /// A piece of a strip, as the fragments of one product after another.
+  std::vector<Var<Vector<T, 8>>> unpack(const Val<Vector<u32, 4>>& codes, u32 piece, const Val<u32>& step, u32 strip,
+                                        u32 span) const {
+    const auto pair = [&](u32 half, u32 number) {
+      const Val<Vector<T, 2>> exact = unpacker_.unpack(codes[piece % 2 * 2 + half], number);
+      if (!in_.zero_points) return bit_cast<u32>(exact);
+      return bit_cast<u32>(exact - bit_cast<Vector<T, 2>>(parameter(step, strip, half, span, true)));
+    };
+    std::vector<Var<Vector<T, 8>>> fragments;
+    for (u32 i = 0; i < pairs_in_word(in_.product.code); i += 2) {
+      fragments.emplace_back(
+          bit_cast<Vector<T, 8>>(Val<Vector<u32, 4>>{pair(0, i), pair(1, i), pair(0, i + 1), pair(1, i + 1)}));
+    }
+    return fragments;
+  }
+
+  void add_in_plane(Sums& sums, const Weights& weights, const Val<u32>& stage, u32 piece) const {
+    for (u32 band = 0; band < bands_; ++band) {
+      const std::vector<Val<Vector<T, 4>>> rows = load_rows(stage, piece, band);
+      for (usize i = 0; i < rows.size() * strips_; ++i) {
+        const std::span own = std::span(sums[i % strips_]).subspan(4 * usize{band});
+        const Val<Vector<f32, 4>> added = mma_sync(weights[i % strips_][i / strips_], rows[i / strips_],
+                                                   Val<Vector<f32, 4>>{own[0], own[1], own[2], own[3]});
+        for (u32 j = 0; j < 4; ++j) own[j] = added[j];
+      }
+    }
+  }
+
+  void start_in_team(Sums& sums, const Weights& weights, const Val<u32>& stage, u32 piece, bool adds) const {
+    const u32 panel = in_.tiling.rows * line_bytes;
+    const Array<T> elements = Shared<T>::dynamic(swizzle_bytes);
+    const MatrixDescriptor rows(elements[(stage * in_.layout.stage + slice_ * (depth_ / 64 * panel)) / 2],
+                                {depth_ * in_.tiling.rows, chunk_bytes, swizzle_bytes, Swizzle::bytes128});
+    wgmma_fence();
+    for (u32 i = 0; i < weights[0].size(); ++i) {
+      const u32 k = piece * piece_depth(in_.product.code) + 16 * i;
+      for (u32 strip = 0; strip < strips_; ++strip)
+        wgmma(sums[strip], weights[strip][i], rows.advanced(k / 64 * panel + k % 64 * 2), adds || i != 0);
+    }
+    wgmma_commit();
+  }
+
   /// For each strip, a word of this piece from each half of its columns, and the same of the next piece.
   std::vector<Val<Vector<u32, 4>>> load_codes(const Val<u32>& stage, u32 piece) const {
     const u32 pitch = in_.layout.column_pitch / 4;
-    const Val<u32> start = stage * (in_.layout.stage / 4) + (column_ + UNIT_POS % 16) * pitch +
-                           slice_ * (depth_ / pack_of(in_.product.code) / 4) + UNIT_POS % plane_size / 16 * 4;
+    const Val<u32> start = stage * (in_.layout.stage / 4) + in_.layout.columns_start / 4 +
+                           (column_ + UNIT_POS % 16) * pitch + slice_ * (depth_ / pack_of(in_.product.code) / 4) +
+                           UNIT_POS % plane_size / 16 * 4;
     std::vector<Val<Vector<u32, 4>>> codes;
     for (u32 strip = 0; strip < strips_; ++strip)
       codes.push_back(ldmatrix<4>(in_.words[start + (16 * strip * pitch + 4 * piece)]));
@@ -321,10 +308,10 @@ class Plane {
 
   /// The activations that meet this lane's word of codes, in the order in which those are unpacked.
   std::vector<Val<Vector<T, 4>>> load_rows(const Val<u32>& stage, u32 piece, u32 band) const {
-    const u32 count = unpacker_.pairs();
+    const u32 count = pairs_in_word(in_.product.code);
     const u32 pitch = in_.layout.row_pitch / 4;
     const Val<u32> start = stage * (in_.layout.stage / 4) + quad_ % in_.tiling.rows * pitch + slice_ * (depth_ / 2) +
-                           lane_in_quad_ * count + (in_.layout.rows_start / 4 + 8 * band * pitch + 4 * count * piece);
+                           lane_in_quad_ * count + (8 * band * pitch + 4 * count * piece);
     std::vector<Val<T>> elements;
     const auto add = [&]<usize N>(const Val<Vector<T, N>>& run) {
       for (usize i = 0; i < N; ++i) elements.push_back(run[i]);
@@ -333,10 +320,8 @@ class Plane {
     for (u32 i = 0; i + 4 <= count; i += 4) add(bit_cast<Vector<T, 8>>(in_.words.template load<4>(start + i)));
     std::vector<Val<Vector<T, 4>>> rows;
     for (u32 i = 0; i < count; i += 2) {
-      const std::array first = unpacker_.places(i);
-      const std::array second = unpacker_.places(i + 1);
-      rows.push_back(
-          Val<Vector<T, 4>>{elements[first[0]], elements[first[1]], elements[second[0]], elements[second[1]]});
+      const auto at = [&](u32 pair, u32 half) { return elements[place_in_word(in_.product.code, pair, half)]; };
+      rows.push_back(Val<Vector<T, 4>>{at(i, 0), at(i, 1), at(i + 1, 0), at(i + 1, 1)});
     }
     return rows;
   }
@@ -350,7 +335,7 @@ class Plane {
   Val<u32> slice_;
   Val<u32> quad_;
   Val<u32> lane_in_quad_;
-  std::vector<Var<Sums>> sums_;  ///< Strip after strip.
+  Sums sums_;
 };
 
 template <class T>
@@ -367,10 +352,8 @@ void multiply_tile(Stages& stages) {
   for_(stages.first_step, stages.end_step, [&](const Val<u32>& step) {
     stages.store_parameters<T>(step);
     stages.fetch_parameters(step + 1);
-    wait_copies(ahead - 1);
-    sync_group();
-    stages.copy(step + ahead, free_stage);
-    plane.multiply(step, stage);
+    stages.wait(step, stage);
+    plane.multiply(step, stage, [&] { stages.copy(step + ahead, free_stage); });
     free_stage = stage;
     stage = select(stage == ahead, 0, stage + 1);
   });
@@ -383,6 +366,25 @@ void multiply_tile(Stages& stages) {
 void trace_packed_product(Parameters& parameters, const PackedProduct& product, const Finish& finish) {
   Stages stages(parameters, product, finish);
   (product.factor == DType::f16 ? multiply_tile<f16> : multiply_tile<bf16>)(stages);
+}
+
+void trace_reorder(Parameters& parameters, Code code, DType dtype) {
+  const AnyView from = parameters.input(dtype, "a");
+  const AnyView to = parameters.output(dtype, "reordered");
+  follow_previous_launch();
+  const u32 pairs = pairs_in_word(code);
+  const Val<usize> runs = to.shape(1) / 8;
+  const Val<usize> row = ABSOLUTE_POS / runs;
+  const Val<usize> run = ABSOLUTE_POS % runs;
+  if_(row >= to.shape(0), [] { return_(); });
+  // A run is one pair from the word of each of four lanes.
+  std::vector<AnyVar> elements;
+  for (u32 i = 0; i < 8; ++i) {
+    const Val<usize> k = run / pairs * piece_depth(code) + i / 2 * 2 * pairs + place_in_word(code, run % pairs, i % 2);
+    const AnyVar& element = elements.emplace_back(dtype);
+    if_(k < from.shape(1), [&] { element.set(from.load({row, k})); });
+  }
+  for (u32 i = 0; i < 8; ++i) to.store({row, run * 8 + i}, elements[i].get());
 }
 
 const TracedFunction& split_in_three() {

@@ -132,6 +132,7 @@ Register product_row(const char* id, double must, double goal, usize m, Code cod
     product_row("quant.i4_4", 2.3, 3.2, 4, Code::i4),
     product_row("quant.i4_16", 2.0, 3.0, 16, Code::i4),
     product_row("quant.i4_64", 1.0, 1.5, 64, Code::i4),
+    product_row("quant.i4_256", 0.7, 1.0, 256, Code::i4),
     product_row("quant.i4_4096", 0.85, 0.95, 4096, Code::i4),
     product_row("quant.i2_1", 2.5, 5.0, 1, Code::i2),
     product_row("quant.i8_1", 1.5, 1.9, 1, Code::i8, 0),

@@ -21,7 +21,7 @@ struct Tiling {
   u32 columns = 0;
   u32 depth = 0;  ///< Along the inner axis, for one stage.
   u32 stages = 0;
-  u32 across = 0;    ///< Planes that divide the columns among them.
+  u32 across = 0;    ///< Planes that divide the columns among them. In fours, they use `wgmma` where they can.
   u32 along = 0;     ///< Planes that divide the depth among them.
   u32 splits = 0;    ///< Parts of the inner axis that are summed apart, and then together.
   u32 prefetch = 0;  ///< Bytes of each column that are fetched while the previous launch ends.
