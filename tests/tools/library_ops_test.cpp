@@ -1,5 +1,7 @@
 // The command shows the kernels that the libraries would launch.
 
+#include <set>
+
 #include <nlohmann/json.hpp>
 
 #include <ruda/dsl/library.hpp>
@@ -24,16 +26,17 @@ std::vector<library::PlannedLaunch> plan_matmul(const char* architecture, DType 
 }
 
 TEST_CASE("every listed op has kernels for each of its types", "[cli][blas]") {
+  // The kernel that is shown for these sees only bits or indices.
+  const std::set<std::string> untyped{"prim.argsort",       "prim.sort",  "prim.sort_pairs",
+                                      "prim.sort_segments", "prim.top_k", "prng.categorical"};
   std::vector<std::string> names;
   for (const json& op : json::parse(ruda_output({"list", "--json"}))) {
     if (op.at("kind") != "op") continue;
     const std::string& name = names.emplace_back(op.at("name"));
     for (const std::string dtype : op.at("dtypes")) {
       CAPTURE(name, dtype);
-      // Of several kernels, the one that is shown may see only bits or indices.
-      const RunResult shown = run_ruda({"ir", name, "--dtype", dtype, "--arch", "sm_90a"});
-      const bool is_one_of_several = shown.err.find("--kernel chooses another") != std::string::npos;
-      CHECK_THAT(output_of(shown), Mentions{is_one_of_several ? "kernel" : dtype});
+      CHECK_THAT(ruda_output({"ir", name, "--dtype", dtype, "--arch", "sm_90a"}),
+                 Mentions{untyped.contains(name) ? "kernel" : dtype});
     }
   }
   CHECK_THAT(names, Catch::Contains(std::vector<std::string>{"blas.matmul", "blas.gemm", "blas.gemv", "blas.trsm"}));
