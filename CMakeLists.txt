@@ -5,6 +5,7 @@ option(RUDA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RUDA_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(RUDA_BUILD_BENCHMARKS "Build the benchmarks, if the CUDA toolkit is found" ${PROJECT_IS_TOP_LEVEL})
 option(RUDA_WERROR "Treat warnings as errors" OFF)
+set(RUDA_SANITIZE "" CACHE STRING "Sanitizers for all code, such as address,undefined or thread")
 
 include(GNUInstallDirs)
 include(cmake/settings.cmake)

@@ -21,6 +21,11 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/${RUDA_BIN_TO_LIB}")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow>")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${RUDA_WERROR})
 
+if(RUDA_SANITIZE)
+  add_compile_options(-fsanitize=${RUDA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${RUDA_SANITIZE})
+endif()
+
 find_program(RUDA_CCACHE ccache)
 if(RUDA_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER env

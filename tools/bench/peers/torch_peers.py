@@ -1,4 +1,7 @@
-"""Runs the peers in pytorch/. Each takes a row's sizes, checks its result, and returns the call to time."""
+"""Runs the peers in pytorch/.
+
+Each takes a row's sizes, checks its result, and returns the call to time, or the milliseconds of what can run only once.
+"""
 
 import functools
 import importlib
@@ -10,17 +13,19 @@ Call = Callable[[], object]
 
 
 @functools.lru_cache(maxsize=1)
-def prepared(name: str, arguments: tuple[int, ...]) -> Call:
+def prepared(name: str, arguments: tuple[int, ...]) -> Call | float:
     torch.compiler.reset()
     torch.cuda.empty_cache()
     module, function = name.split(".")
-    call: Call = getattr(importlib.import_module(f"peers.pytorch.{module}"), function)(*arguments)
+    call: Call | float = getattr(importlib.import_module(f"peers.pytorch.{module}"), function)(*arguments)
     return call
 
 
 def time_round(name: str, arguments: list[int], calls: int) -> float:
     """The device's milliseconds for one call, in a round like those of harness/timing.hpp."""
     call = prepared(name, tuple(arguments))
+    if isinstance(call, float):
+        return call
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     call()
     start.record()
