@@ -10,6 +10,8 @@ set(RUDA_SANITIZE "" CACHE STRING "Sanitizers for all code, such as address,unde
 include(GNUInstallDirs)
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
+include(cmake/stb.cmake)
+include(cmake/ruda-launchers.cmake)
 
 add_subdirectory(ir)
 add_subdirectory(codegen)
@@ -25,3 +27,4 @@ if(RUDA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/package.cmake)

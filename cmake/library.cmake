@@ -1,4 +1,4 @@
-# The one shared library, the function through which each layer adds to it, and its CMake package.
+# The one shared library, and the function through which each layer adds to it.
 
 find_package(Threads REQUIRED)
 
@@ -77,10 +77,3 @@ function(ruda_add_layer name)
     install(DIRECTORY include/ TYPE INCLUDE)
   endif()
 endfunction()
-
-include(CMakePackageConfigHelpers)
-set(RUDA_PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/ruda)
-install(TARGETS ruda EXPORT ruda INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT ruda NAMESPACE ruda:: FILE ruda-config.cmake DESTINATION ${RUDA_PACKAGE_DIR})
-write_basic_package_version_file(${PROJECT_BINARY_DIR}/ruda-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/ruda-config-version.cmake DESTINATION ${RUDA_PACKAGE_DIR})

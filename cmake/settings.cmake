@@ -23,6 +23,8 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${RUDA_WERROR})
 
 if(RUDA_SANITIZE)
   add_compile_options(-fsanitize=${RUDA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  # That check reads the bytes before a function, which those of the CPU device's kernels do not have.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${RUDA_SANITIZE})
 endif()
 

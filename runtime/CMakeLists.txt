@@ -1,10 +1,10 @@
 ruda_add_layer(runtime USES ruda_codegen)
 
-set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_library(RUDA_BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_path(RUDA_SPDLOG_INCLUDE spdlog/spdlog.h REQUIRED)
 find_path(RUDA_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 target_include_directories(ruda_runtime SYSTEM PRIVATE ${RUDA_SPDLOG_INCLUDE} ${RUDA_DLPACK_INCLUDE} ${Boost_INCLUDE_DIRS})
 target_link_libraries(ruda_runtime PRIVATE nlohmann_json::nlohmann_json)
-target_link_libraries(ruda PRIVATE Boost::context)
+target_link_libraries(ruda PRIVATE ${RUDA_BOOST_CONTEXT})

@@ -87,7 +87,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   return sample::run([&](const ComputeClient& client) {
-    const sparse::ReadOptions types{.dtype = DType::f64, .index_dtype = DType::i32};
+    const sparse::MatrixMarketOptions types{.dtype = DType::f64, .index_dtype = DType::i32};
     std::stringstream own = laplacian_file(24);
     const sparse::CooMatrix entries =
         argc > 1 ? sparse::read_matrix_market(client, argv[1], types) : sparse::read_matrix_market(client, own, types);

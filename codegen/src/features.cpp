@@ -60,7 +60,8 @@ unsigned own_ptx(const ir::Inst& inst, const Target& target) {
       return is_integer(a) && inst.attr(ir::Attr::a_type) != inst.attr(ir::Attr::b_type) ? 84 : 0;
     }
     // Nobody knows what a user's text needs.
-    case Op::ptx: return target.max_ptx != 0 ? target.max_ptx : newest_ptx;
+    case Op::ptx:
+    case Op::ptx_module: return target.max_ptx != 0 ? target.max_ptx : newest_ptx;
     default: return 0;
   }
 }

@@ -1,4 +1,4 @@
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 
 #include <algorithm>
 
@@ -10,9 +10,10 @@
 #include "merge_groups.hpp"
 #include "support/format.hpp"
 
-namespace ruda::codegen {
+namespace ruda::detail {
 namespace {
 
+using namespace codegen;
 using ir::Op;
 
 usize round_up(usize value, usize multiple) { return (value + multiple - 1) / multiple * multiple; }
@@ -72,6 +73,13 @@ TensorMapUse TensorMapUse::of(const ir::Function& function, const ir::Inst& map)
   return {function.root_of(map.operands[0]), ir::box_of(function, map), map.attr<ir::Swizzle>(ir::Attr::swizzle)};
 }
 
+bool TensorMapUse::is_stored(const ir::Function& function) const {
+  return std::ranges::any_of(function.insts, [&](const ir::Inst& inst) {
+    return inst.op == Op::bulk_store && function[inst.operands[0]].op == Op::tensor_map &&
+           function.root_of(inst.operands[0]) == param;
+  });
+}
+
 u32 registers_at_entry(const ir::LaunchBounds& bounds, u32 units) {
   constexpr u32 register_file = 65536;
   const u32 share =
@@ -129,4 +137,4 @@ Footprint::Footprint(const ir::Function& canonical)
   }
 }
 
-}  // namespace ruda::codegen
+}  // namespace ruda::detail

@@ -1,4 +1,4 @@
-#include <ruda/codegen/host_module.hpp>
+#include <ruda/codegen/detail/host_module.hpp>
 
 #include <atomic>
 
@@ -12,8 +12,10 @@
 #include "machine.hpp"
 #include "support/format.hpp"
 
-namespace ruda::codegen {
+namespace ruda::detail {
 namespace {
+
+using namespace codegen;
 
 void check(llvm::Error error) {
   if (error) detail::fail<CompileError>("cannot load host code: {}", llvm::toString(std::move(error)));
@@ -67,4 +69,4 @@ HostModule::HostModule(std::string_view object_code) {
   entry_ = take(jit().lookup(library, host_entry_name)).toPtr<abi::HostEntry>();
 }
 
-}  // namespace ruda::codegen
+}  // namespace ruda::detail

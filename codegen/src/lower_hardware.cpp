@@ -1,7 +1,5 @@
 #include <limits>
 
-#include <ruda/codegen/abi.hpp>
-
 #include "lowering.hpp"
 
 // What the hardware's instructions share on both devices: finding their places and checking them. One that fails its

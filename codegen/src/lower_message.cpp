@@ -2,8 +2,6 @@
 
 #include <llvm/Support/SaveAndRestore.h>
 
-#include <ruda/codegen/abi.hpp>
-
 #include "lowering.hpp"
 
 // Failures and prints go to the client's mailbox as numbers. The host turns them into text.

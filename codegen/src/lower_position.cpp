@@ -1,4 +1,3 @@
-#include <ruda/codegen/abi.hpp>
 
 #include "lowering.hpp"
 

@@ -1,8 +1,6 @@
 #include <cstddef>
 #include <set>
 
-#include <ruda/codegen/abi.hpp>
-
 #include "lowering.hpp"
 
 // The calls through which host code tells the checker what it does. Without `Options::probes`, nothing is emitted.

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include <ruda/codegen/compile.hpp>
-#include <ruda/codegen/footprint.hpp>
 #include <ruda/ir/hardware.hpp>
+#include "contract.hpp"
 
 #include "llvm.hpp"
 #include "merge_groups.hpp"

@@ -1,8 +1,6 @@
 #include <array>
 #include <cstddef>
 
-#include <ruda/codegen/abi.hpp>
-
 #include "machine.hpp"
 
 namespace ruda::codegen {

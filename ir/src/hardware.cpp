@@ -64,7 +64,8 @@ bool is_zero(const Function& function, Id id) {
 
 std::optional<Feature> feature_of(const Function& function, const Inst& inst) {
   switch (inst.op) {
-    case Op::ptx: return Feature::inline_ptx;
+    case Op::ptx:
+    case Op::ptx_module: return Feature::inline_ptx;
     case Op::mma: return mma_feature(function[inst.operands[0]].type);
     case Op::copy_async:
     case Op::copy_commit:

@@ -56,7 +56,7 @@ class Printer {
     out_ += info(inst.op).name;
     for (usize i = 0; i < inst.operands.size(); ++i) out_ += format("{} %{}", i == 0 ? "" : ",", inst.operands[i]);
     attributes(inst);
-    if ((options_.texts || inst.op == Op::ptx) && !inst.text.empty()) out_ += ' ' + quote(inst.text);
+    if ((options_.texts || holds_ptx(inst.op)) && !inst.text.empty()) out_ += ' ' + quote(inst.text);
     if (has_result) out_ += " : " + to_string(inst.type);
     if (options_.locations) location(inst.location);
     for (usize i = 0; i < inst.regions.size(); ++i) {

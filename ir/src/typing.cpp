@@ -38,7 +38,7 @@ class TypeCheck {
     if (!is_well_formed(result_)) detail::fail<IrError>("{}: its type is malformed", info(inst_.op).name);
     check_attrs();
     const Rule rule = info(inst_.op).rule;
-    require(inst_.text.empty() || rule == Rule::message || inst_.op == Op::ptx || inst_.effect() == Effect::declares,
+    require(inst_.text.empty() || rule == Rule::message || holds_ptx(inst_.op) || inst_.effect() == Effect::declares,
             "it takes no text");
     switch (rule) {
       case Rule::nothing: return signature({}, {});

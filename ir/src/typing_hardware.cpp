@@ -53,7 +53,9 @@ class Signature {
   /// Returns the type of the result.
   Type read_operands() {
     const u64 count = inst_.attr(Attr::count);
+    require(!holds_ptx(inst_.op) || inst_.text.find('\0') == std::string::npos, "its text has a zero byte");
     switch (inst_.op) {
+      case Op::ptx_module: return {};
       case Op::target_has: return bool_type;
       case Op::dynamic_shared:
         require(inst_.type.kind == Kind::shared, "its type must be shared<...>");
@@ -175,7 +177,6 @@ class Signature {
 
   /// `%0` and on name the lanes of the result, and then the operands.
   Type inline_ptx() {
-    require(inst_.text.find('\0') == std::string::npos, "its text has a zero byte");
     const auto fits_register = [](DType dtype) { return dtype == DType::boolean || size_of(dtype) >= 2; };
     while (next_ < inst_.operands.size()) {
       const Type operand = take_value();

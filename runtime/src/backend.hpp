@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include <ruda/codegen/abi.hpp>
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/abi.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 #include <ruda/runtime/device.hpp>
 #include <ruda/runtime/grid.hpp>
 #include <ruda/runtime/memory.hpp>
@@ -91,7 +91,7 @@ class Device : public Interface {
   virtual std::string assemble(const std::string& code, bool line_info) = 0;
 
   virtual std::shared_ptr<Executable> load(const std::string& binary, const ir::Function& function,
-                                           const codegen::Footprint& footprint) = 0;
+                                           const Footprint& footprint) = 0;
 
   MemoryCache& loaded() { return loaded_; }
 

@@ -47,7 +47,7 @@ u32 forced_merged_groups() {
 [[gnu::flatten]] Binding::Binding(const ProgramState& program, const Device& device, const Grid& grid,
                                   std::span<const Argument> arguments, Checks checks, u64 status_address)
     : program_(program), device_(device), grid_(grid), variant_{.checked = checks == Checks::on, .disjoint = true} {
-  const codegen::Footprint& footprint = program.footprint;
+  const Footprint& footprint = program.footprint;
   if (arguments.size() != footprint.params.size()) {
     refuse(format("it takes {} arguments, not {}", footprint.params.size(), arguments.size()));
   }
@@ -60,10 +60,10 @@ u32 forced_merged_groups() {
       bind_value(i, arguments[i]);
     }
   }
-  for (const codegen::TensorMapUse& map : footprint.tensor_maps) {
+  for (const TensorMapUse& map : footprint.tensor_maps) {
     const MappedView view(footprint.params[map.param], bytes_.data());
     std::string problem = view.problem();
-    if (problem.empty()) problem = view.storing_problem(program.function, map.param);
+    if (problem.empty()) problem = view.storing_problem(program.function, map);
     if (!problem.empty()) refuse(map.param, "cannot be copied through a tensor map: " + problem);
   }
   put(footprint.status_offset, status_address);
@@ -81,7 +81,7 @@ void Binding::refuse(usize index, std::string_view problem) const {
 void Binding::put(usize offset, u64 word) { std::memcpy(&bytes_[offset], &word, sizeof word); }
 
 void Binding::bind_shared(usize dynamic_bytes) {
-  const codegen::Footprint& footprint = program_.footprint;
+  const Footprint& footprint = program_.footprint;
   if (dynamic_bytes != 0 && !footprint.takes_dynamic_shared) {
     refuse(format("the grid gives it {} shared_bytes, but it has no Shared<T>::dynamic()", dynamic_bytes));
   }
@@ -140,7 +140,7 @@ u32 Binding::merge_groups() {
 }
 
 void Binding::bind_value(usize index, const Argument& argument) {
-  const codegen::ParamUse& param = program_.footprint.params[index];
+  const ParamUse& param = program_.footprint.params[index];
   const std::span<const std::byte> value = Access::bytes(argument);
   if (value.size() != param.type.bytes() || (param.type.is_scalar() && Access::dtype(argument) != param.type.dtype)) {
     const std::optional<DType> given = value.empty() ? std::nullopt : Access::dtype(argument);
@@ -178,7 +178,7 @@ void Binding::bind_memory(usize index, const Argument& argument) {
 }
 
 void Binding::bind_array(usize index, u64 address, usize size) {
-  const codegen::ParamUse& param = program_.footprint.params[index];
+  const ParamUse& param = program_.footprint.params[index];
   const usize element = param.type.bytes();
   // A division takes longer than all the rest of this.
   const usize length = (element & (element - 1)) == 0 ? size >> std::countr_zero(element) : size / element;
@@ -194,7 +194,7 @@ void Binding::bind_array(usize index, u64 address, usize size) {
 }
 
 void Binding::bind_view(usize index, const DeviceTensor& tensor) {
-  const codegen::ParamUse& param = program_.footprint.params[index];
+  const ParamUse& param = program_.footprint.params[index];
   const usize rank = param.type.rank;
   if (param.accessed ? tensor.rank() != rank : tensor.rank() < rank) {
     refuse(index, format("is a View with {} axes, but {} has {}", rank, to_string(tensor), tensor.rank()));
@@ -225,7 +225,7 @@ void Binding::bind_view(usize index, const DeviceTensor& tensor) {
 }
 
 void Binding::note_span(usize index, u64 begin, u64 end) {
-  const codegen::ParamUse& param = program_.footprint.params[index];
+  const ParamUse& param = program_.footprint.params[index];
   if (!param.accessed) return;
   for (const Span& other : std::span(spans_).first(span_count_)) {
     if ((param.written || other.written) && begin < other.end && other.begin < end) variant_.disjoint = false;

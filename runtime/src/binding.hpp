@@ -48,8 +48,8 @@ class Binding {
   Grid grid_;
   codegen::Variant variant_;
   usize span_count_ = 0;
-  std::array<Span, codegen::max_argument_bytes / sizeof(u64)> spans_;
-  alignas(sizeof(u64)) std::array<std::byte, codegen::max_argument_bytes> bytes_;
+  std::array<Span, max_argument_bytes / sizeof(u64)> spans_;
+  alignas(sizeof(u64)) std::array<std::byte, max_argument_bytes> bytes_;
 };
 
 }  // namespace ruda::detail

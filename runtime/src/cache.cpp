@@ -58,7 +58,7 @@ u64 default_max_bytes() {
 Config config() {
   const std::scoped_lock lock(chosen().mutex);
   const std::optional<Config>& given = chosen().config;
-  return given ? *given : Config{default_directory(), default_max_bytes()};
+  return given ? *given : Config{default_directory(), default_max_bytes(), environment("RUDA_CACHE_SHIPPED")};
 }
 
 void configure(Config config) {

@@ -172,10 +172,9 @@ void ComputeClient::wait(const Event& event) const {
 }
 
 Graph ComputeClient::capture(void (*call)(void*), void* submit) const {
-  detail::Deferral& deferral = detail::deferral();
-  const auto run = [&] { call(submit); };
-  deferral.before_graph(&state_->stream());
-  return {state_, state_->capture([&] { deferral.within_capture(*this, run); })};
+  const std::shared_ptr<detail::Capture> work = detail::collect_work(*this, [&] { call(submit); });
+  if (!work->commands.empty()) work->graph = state_->device().make_graph(work->commands);
+  return {state_, work};
 }
 
 void Graph::replay() const {

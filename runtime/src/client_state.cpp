@@ -272,15 +272,24 @@ void ClientState::read(const RawBuffer& from, std::span<std::byte> bytes) {
   sync();
 }
 
-std::shared_ptr<const Capture> ClientState::capture(const std::function<void()>& submit_work) {
+std::shared_ptr<Capture> ClientState::collect(const std::function<void()>& submit_work) {
   throw_if_pending();
   auto capture = std::make_shared<Capture>();
-  {
-    const CaptureScope scope(*this, *capture, captures_);
-    submit_work();
-  }
-  if (!capture->commands.empty()) capture->graph = device_.make_graph(capture->commands);
+  const CaptureScope scope(*this, *capture, captures_);
+  submit_work();
   return capture;
+}
+
+void ClientState::submit_elsewhere(const Capture& capture, DeviceStream& other) {
+  const Lock lock(mutex_);
+  for (const Command& command : capture.commands) command(other);
+}
+
+void ClientState::note_submitted(const Capture& capture) {
+  Lock lock(mutex_);
+  for (const ProgramPointer& program : capture.programs) note_replayed(program);
+  lock.unlock();
+  if (waits_) sync();
 }
 
 void ClientState::replay(const Capture& capture) {

@@ -43,8 +43,12 @@ class ClientState {
   void read(const RawBuffer& from, std::span<std::byte> bytes);
 
   /// Collects what `submit_work` submits to this client on this thread.
-  std::shared_ptr<const Capture> capture(const std::function<void()>& submit_work);
+  std::shared_ptr<Capture> collect(const std::function<void()>& submit_work);
   void replay(const Capture& capture);
+
+  /// Gives collected work to another stream. Once this client's stream follows that, the second call says so.
+  void submit_elsewhere(const Capture& capture, DeviceStream& other);
+  void note_submitted(const Capture& capture);
 
   /// This thread's capture of this client, or null.
   Capture* capturing() const;
@@ -54,7 +58,10 @@ class ClientState {
 
   /// The owner of an adopted stream waits for it by other means, so there every call starts with this.
   void throw_if_pending() {
-    if (is_adopted_ && mailbox_.has_mail() && capturing() == nullptr) sync();
+    if (is_adopted_) throw_reported();
+  }
+  void throw_reported() {
+    if (mailbox_.has_mail() && capturing() == nullptr) sync();
   }
   void mark_adopted() { is_adopted_ = true; }
 

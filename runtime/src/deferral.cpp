@@ -13,6 +13,12 @@ void set_deferral(Deferral& deferral) { installed = &deferral; }
 
 Deferral& deferral() { return *installed; }
 
+std::shared_ptr<Capture> collect_work(const ComputeClient& client, const std::function<void()>& submit) {
+  ClientState& state = Access::state(client);
+  deferral().before_graph(&state.stream());
+  return state.collect([&] { deferral().within_capture(client, submit); });
+}
+
 std::atomic<void*>* watcher_of(const RawBuffer& buffer) { return Access::watcher(buffer); }
 
 bool is_only_handle(const RawBuffer& buffer) { return Access::handles(buffer) <= 1; }

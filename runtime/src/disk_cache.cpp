@@ -35,15 +35,13 @@ bool is_ours(std::string_view name) {
   return name == extension || name.starts_with(std::string(extension) + ".tmp-");
 }
 
-}  // namespace
-
-fs::path DiskCache::path_of(ir::Hash key) const {
-  return fs::path(config_.directory) / (key.hex() + std::string(extension));
+fs::path path_of(const std::string& directory, ir::Hash key) {
+  return fs::path(directory) / (key.hex() + std::string(extension));
 }
 
-std::optional<DiskCache::Entry> DiskCache::find(ir::Hash key) const {
-  if (config_.directory.empty()) return std::nullopt;
-  const fs::path path = path_of(key);
+std::optional<DiskCache::Entry> find_in(const std::string& directory, ir::Hash key) {
+  if (directory.empty()) return std::nullopt;
+  const fs::path path = path_of(directory, key);
   const std::optional<std::string> file = read_file(path);
   if (!file) return std::nullopt;
   Header header;
@@ -54,9 +52,21 @@ std::optional<DiskCache::Entry> DiskCache::find(ir::Hash key) const {
     log(LogLevel::info, format("the cache entry {} is damaged, and will be compiled again", path.string()));
     return std::nullopt;
   }
+  return DiskCache::Entry{file->substr(sizeof header, header.code_size),
+                          file->substr(sizeof header + header.code_size)};
+}
+
+}  // namespace
+
+std::optional<DiskCache::Entry> DiskCache::find_shipped(ir::Hash key) const {
+  return find_in(config_.shipped_directory, key);
+}
+
+std::optional<DiskCache::Entry> DiskCache::find(ir::Hash key) const {
+  std::optional<Entry> entry = find_in(config_.directory, key);
   std::error_code ignored;
-  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
-  return Entry{file->substr(sizeof header, header.code_size), file->substr(sizeof header + header.code_size)};
+  if (entry) fs::last_write_time(path_of(config_.directory, key), fs::file_time_type::clock::now(), ignored);
+  return entry;
 }
 
 void DiskCache::store(ir::Hash key, const Entry& entry) const {
@@ -77,7 +87,7 @@ void DiskCache::store(ir::Hash key, const Entry& entry) const {
     shrink_to(config_.max_bytes - wanted);
     room = static_cast<i64>(wanted) - size;
   }
-  if (const std::error_code error = replace_file(path_of(key), file)) {
+  if (const std::error_code error = replace_file(path_of(config_.directory, key), file)) {
     log(LogLevel::info, format("cannot write to the cache in {}: {}", config_.directory, error.message()));
   }
 }

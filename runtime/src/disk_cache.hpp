@@ -19,6 +19,7 @@ class DiskCache {
 
   explicit DiskCache(cache::Config config) : config_(std::move(config)) {}
 
+  std::optional<Entry> find_shipped(ir::Hash key) const;
   std::optional<Entry> find(ir::Hash key) const;
   void store(ir::Hash key, const Entry& entry) const;
 
@@ -34,7 +35,6 @@ class DiskCache {
     u64 bytes;
   };
 
-  std::filesystem::path path_of(ir::Hash key) const;
   std::vector<File> list() const;
 
   cache::Config config_;

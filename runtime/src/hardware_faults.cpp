@@ -7,11 +7,11 @@
 namespace ruda::detail {
 namespace {
 
-using codegen::abi::Fault;
-using codegen::abi::FaultCode;
+using abi::Fault;
+using abi::FaultCode;
 using ir::Op;
 
-std::string describe_place(const ProgramState& program, const ir::Inst& inst, const codegen::abi::Failure& failure) {
+std::string describe_place(const ProgramState& program, const ir::Inst& inst, const abi::Failure& failure) {
   const FaultCode code = FaultCode::unpack(failure.values[2]);
   const std::vector<ir::Place> places = ir::places_of(program.function, inst);
   const auto place = std::ranges::find(places, code.operand, &ir::Place::operand);
@@ -48,8 +48,7 @@ std::string_view awaited(Op op) {
   }
 }
 
-std::string describe_hardware_fault(const ProgramState& program, const ir::Inst& inst,
-                                    const codegen::abi::Failure& failure) {
+std::string describe_hardware_fault(const ProgramState& program, const ir::Inst& inst, const abi::Failure& failure) {
   const std::string_view name = ir::info(inst.op).name;
   switch (FaultCode::unpack(failure.values[2]).fault) {
     case Fault::bad_group:

@@ -10,7 +10,6 @@ namespace ruda::detail {
 std::string_view awaited(ir::Op op);
 
 /// What went wrong at an instruction of `ir::Rule::hardware`.
-std::string describe_hardware_fault(const ProgramState& program, const ir::Inst& inst,
-                                    const codegen::abi::Failure& failure);
+std::string describe_hardware_fault(const ProgramState& program, const ir::Inst& inst, const abi::Failure& failure);
 
 }  // namespace ruda::detail

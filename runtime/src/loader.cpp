@@ -75,7 +75,9 @@ std::shared_ptr<Executable> load_program(Device& device, const ProgramState& pro
 
   const auto find_or_compile = [&] {
     const DiskCache disk(cache::config());
-    if (const std::optional<DiskCache::Entry> found = disk.find(key)) {
+    for (const auto find : {&DiskCache::find_shipped, &DiskCache::find}) {
+      const std::optional<DiskCache::Entry> found = (disk.*find)(key);
+      if (!found) continue;
       try {
         auto loaded = load(*found);
         count(&cache::Counters::disk_hits);

@@ -24,6 +24,12 @@ struct Ended {
 };
 
 struct Waiting {
+  void add(Ended ended) {
+    const std::scoped_lock lock(mutex);
+    loans.push_back(std::move(ended));
+    any = true;
+  }
+
   std::mutex mutex;
   std::list<Ended> loans;
   std::atomic<bool> any = false;  // so that a sync seldom takes the lock
@@ -50,10 +56,7 @@ class Loan final : public Allocation {
     } catch (const DeviceError&) {
       return;
     }
-    if (ended.last_uses.empty()) return;
-    const std::scoped_lock lock(waiting().mutex);
-    waiting().loans.push_back(std::move(ended));
-    waiting().any = true;
+    if (!ended.last_uses.empty()) waiting().add(std::move(ended));
   }
 
   bool is_pinned() const override { return kind_ == MemoryKind::pinned; }
@@ -78,6 +81,8 @@ RawBuffer borrow(std::shared_ptr<DeviceState> device, u64 address, usize size, M
   release_finished_loans();  // a program that never syncs must not pile them up
   return Access::make_buffer(std::make_shared<Loan>(std::move(device), kind, std::move(owner)), address, size);
 }
+
+void release_later(std::shared_ptr<const void> owner) { waiting().add({std::move(owner), {}}); }
 
 void release_finished_loans() noexcept {
   Waiting& all = waiting();

@@ -13,4 +13,7 @@ RawBuffer borrow(std::shared_ptr<DeviceState> device, u64 address, usize size, M
 /// Drops the owners whose memory is no longer in use. They run users' code, so the caller must hold no lock.
 void release_finished_loans() noexcept;
 
+/// Leaves it to the next `release_finished_loans`. It does not call the driver.
+void release_later(std::shared_ptr<const void> owner);
+
 }  // namespace ruda::detail

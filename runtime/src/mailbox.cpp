@@ -17,7 +17,6 @@
 namespace ruda::detail {
 namespace {
 
-namespace abi = codegen::abi;
 using ir::Op;
 
 std::string message_text(const ir::Function& function, const ir::Inst& message, std::span<const u64> words) {

@@ -14,8 +14,7 @@ class DeviceState;
 inline constexpr u32 deadlock_site = ~u32{0};
 
 /// "read of in[9], but its length is 8", for the access or slice that failed its check.
-std::string describe_bad_access(const ProgramState& program, const ir::Inst& access,
-                                const codegen::abi::Failure& failure);
+std::string describe_bad_access(const ProgramState& program, const ir::Inst& access, const abi::Failure& failure);
 
 /// Where one client's kernels leave their failures and prints.
 class Mailbox {
@@ -34,7 +33,7 @@ class Mailbox {
   std::exception_ptr collect(const FindProgram& find);
 
  private:
-  codegen::abi::Mailbox& mail() const { return *static_cast<codegen::abi::Mailbox*>(host_pointer(mapped_)); }
+  abi::Mailbox& mail() const { return *static_cast<abi::Mailbox*>(host_pointer(mapped_)); }
   void reset_status();
   void write_prints(const FindProgram& find) const;
 

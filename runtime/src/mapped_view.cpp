@@ -14,7 +14,7 @@ constexpr u64 max_stride_bytes = u64{1} << 40;
 
 }  // namespace
 
-MappedView::MappedView(const codegen::ParamUse& param, const std::byte* arguments)
+MappedView::MappedView(const ParamUse& param, const std::byte* arguments)
     : rank(param.type.rank), element_bytes(param.type.bytes()) {
   const std::byte* words = arguments + param.offset;
   std::memcpy(&address, words, sizeof address);
@@ -43,13 +43,9 @@ std::string MappedView::problem() const {
   return address % alignment == 0 ? "" : format("it starts {} bytes past a multiple of 16", address % alignment);
 }
 
-std::string MappedView::storing_problem(const ir::Function& function, ir::Id param) const {
+std::string MappedView::storing_problem(const ir::Function& function, const TensorMapUse& map) const {
   const u64 row_bytes = extents.at(rank - 1) * element_bytes;
-  const auto stores_box = [&](const ir::Inst& inst) {
-    return inst.op == ir::Op::bulk_store && function[inst.operands[0]].op == ir::Op::tensor_map &&
-           function.root_of(inst.operands[0]) == param;
-  };
-  if (row_bytes % alignment == 0 || std::ranges::none_of(function.insts, stores_box)) return "";
+  if (row_bytes % alignment == 0 || !map.is_stored(function)) return "";
   return format("its rows have {} bytes, and a bulk store would write past them up to a multiple of 16", row_bytes);
 }
 

@@ -4,20 +4,20 @@
 #include <cstddef>
 #include <string>
 
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 #include <ruda/ir/hardware.hpp>
 
 namespace ruda::detail {
 
 /// A view that a tensor map is made from, as a launch has put it among the argument bytes.
 struct MappedView {
-  MappedView(const codegen::ParamUse& param, const std::byte* arguments);
+  MappedView(const ParamUse& param, const std::byte* arguments);
 
   /// Why no tensor map can describe it, or an empty string.
   std::string problem() const;
 
-  /// Why `function` cannot store boxes to it, as its parameter `param`, or an empty string.
-  std::string storing_problem(const ir::Function& function, ir::Id param) const;
+  /// Why `function` cannot store boxes to it through `map`, or an empty string.
+  std::string storing_problem(const ir::Function& function, const TensorMapUse& map) const;
 
   usize rank;
   usize element_bytes;

@@ -52,7 +52,7 @@ Program::Program(const ir::Function& function, bool line_info) {
   state->line_info = line_info;
   state->tag = detail::next_program_tag();
   try {
-    state->footprint = codegen::Footprint(state->function);
+    state->footprint = detail::Footprint(state->function);
   } catch (const CompileError&) {
     state->error = std::current_exception();
   }

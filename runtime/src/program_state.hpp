@@ -14,7 +14,7 @@ struct ProgramState {
   std::exception_ptr error;  ///< If set, the rest is empty.
   ir::Function function;
   ir::Hash hash;
-  codegen::Footprint footprint{function};
+  Footprint footprint{function};
   bool line_info = false;
   u32 tag = 0;  ///< Names this program in what its launches report. Equal code may come from different lines.
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <system_error>
 
-#include <stb/stb_image.h>
-#include <stb/stb_image_write.h>
+#include <stb_image.h>
+#include <stb_image_write.h>
 
 namespace sample {
 namespace {

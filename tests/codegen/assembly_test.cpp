@@ -14,7 +14,7 @@
 #include <catch2/catch.hpp>
 
 #include <ruda/codegen/compile.hpp>
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 #include <ruda/ruda.hpp>
 
 #include "support/format.hpp"
@@ -66,7 +66,7 @@ bool is_ordinary(const ir::Function& function) {
   constexpr usize sm_90_shared_bytes = usize{227} * 1024;
   try {
     return function.name != "invalid" && function.insts.size() <= 5000 &&
-           codegen::Footprint(function).shared_bytes <= sm_90_shared_bytes;
+           detail::Footprint(function).shared_bytes <= sm_90_shared_bytes;
   } catch (const CompileError&) {
     return false;
   }

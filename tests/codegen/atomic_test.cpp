@@ -137,6 +137,22 @@ TEMPLATE_TEST_CASE("contended atomics lose no update", "[codegen][atomic]", i32,
   CHECK(std::ranges::count(taken, true) == count);
 }
 
+TEST_CASE("denormals in atomics", "[codegen][atomic][faults]") {
+  const ComputeClient client = each_device();
+  const Kernel add{"add", [](Val<f32> tiny, Array<Atomic<f32>>& global, Array<f32>& out) {
+    Shared<Atomic<f32>> shared(1);
+    shared[0].store(0);
+    shared[0].fetch_add(tiny);
+    global[0].fetch_add(tiny);
+    out[0] = shared[0].load();
+    out[1] = global[0].load();
+    out[2] = out[2] + tiny;
+  }};
+  const Buffer<f32> out = client.zeros<f32>(3);
+  add.launch(client, Grid{}, 1e-40F, client.zeros<f32>(1), out);
+  CHECK(client.read(out) == std::vector<f32>{0, 0, 1e-40F});
+}
+
 TEST_CASE("a spin lock among the units of a group terminates and excludes", "[codegen][atomic]") {
   const ComputeClient client = each_device();
   const Kernel count{"count", [](Array<Atomic<u32>>& locks, Array<u32>& totals) {

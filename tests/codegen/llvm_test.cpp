@@ -129,7 +129,7 @@ TEST_CASE("min and max ignore a NaN beside an operand that cannot be one", "[cod
   }
 }
 
-TEST_CASE("the library exports no LLVM symbol", "[codegen][llvm]") {
+TEST_CASE("the library exports no LLVM symbol", "[codegen][llvm][faults]") {
   const auto nm = find_tool("nm");
   if (!nm) return skip("nm is not on PATH");
   const RunResult symbols = run({*nm, "--dynamic", "--demangle", library_folder() / "libruda.so"});
@@ -153,7 +153,7 @@ TEST_CASE("child: beside another LLVM", "[.child]") {
   dispose(context);
 }
 
-TEST_CASE("another LLVM may be loaded before or after ours", "[codegen][llvm]") {
+TEST_CASE("another LLVM may be loaded before or after ours", "[codegen][llvm][faults]") {
   const auto other = find_system_llvm();
   if (!other) return skip("no libLLVM is installed");
   const bool before = GENERATE(true, false);

@@ -58,7 +58,7 @@ TEST_CASE("PTX has the lowest version that its target allows", "[codegen][ptx]")
   for (const auto& [name, version] : first_versions) CHECK(Target::parse(name).min_ptx() == version);
 }
 
-TEST_CASE("PTX is never newer than the driver", "[codegen][ptx]") {
+TEST_CASE("PTX is never newer than the driver", "[codegen][ptx][faults]") {
   const Kernel kernel{"mixed", [](Array<bf16>& x, Array<Atomic<u64>>& cell) {
     x[0] = plane_sum(fast::tanh(x[0]) * x[1] + cast<bf16>(cell[0].load(MemoryOrder::seq_cst)));
   }};

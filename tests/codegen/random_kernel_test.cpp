@@ -1,6 +1,6 @@
 // RUDA_TEST_KERNELS sets how many kernels run, and RUDA_TEST_FIRST_KERNEL the seed of the first.
 
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 #include <ruda/ir/canonical.hpp>
 #include <ruda/ir/text.hpp>
 
@@ -74,7 +74,7 @@ bool check_sample(const ComputeClient& client, const Sample& sample) {
     INFO("buffer " << i);
     REQUIRE(first_difference(client.read(buffers[i]), model.buffers[i]) == "none");
   }
-  return codegen::Footprint(kernel.function()).merged_groups != 0;
+  return detail::Footprint(kernel.function()).merged_groups != 0;
 }
 
 /// Returns the share of the kernels whose groups can be merged.

@@ -83,7 +83,7 @@ TEST_CASE("windows pair each token with the next", "[dataset]") {
   CHECK_FAILS(windows(tokens, 7), ArgumentError, "7 tokens");
 }
 
-TEST_CASE("a loader's batches depend only on its seed and position", "[dataset]") {
+TEST_CASE("a loader's batches depend only on its seed and position", "[dataset][threads]") {
   const ComputeClient client = each_device();
   const Dataset data = numbered(103);
   Loader plain(client, data, {.batch_size = 10});
@@ -113,7 +113,7 @@ TEST_CASE("a loader's batches depend only on its seed and position", "[dataset]"
   }
 }
 
-TEST_CASE("a loader passes errors on, and goes on", "[dataset]") {
+TEST_CASE("a loader passes errors on, and goes on", "[dataset][threads]") {
   const ComputeClient client = each_device();
   const Dataset data(6, [](usize index) {
     if (index == 1) throw std::runtime_error("unreadable");

@@ -205,7 +205,7 @@ TEST_CASE("a value belongs to one kernel", "[dsl]") {
   CHECK_FAILS(sync_group(), TraceError, line(), "kernel");
 }
 
-TEST_CASE("a kernel can be made while another is traced, here or on another thread", "[dsl]") {
+TEST_CASE("a kernel can be made while another is traced, here or on another thread", "[dsl][threads]") {
   const ir::Hash expected = Kernel{"inner", count_up}.hash();
   const auto body = [&](Array<i32>& out) {
     if_(UNIT_POS == 0, [&] {

@@ -28,8 +28,8 @@ TEST_CASE("each target convolves with its own instructions, and unfolds nothing"
     client.limit_memory(client.memory_usage().reserved_bytes + (usize{40} << 20));
     auto launches = library::plan(device, [&] {
       dnn::convolution_into(client, x, weight, out, options);
-      dnn::convolution_data_gradient_into(client, out, weight, x, options);
-      dnn::convolution_weight_gradient_into(client, out, x, weight, options);
+      dnn::convolution_backward_data_into(client, out, weight, x, options);
+      dnn::convolution_backward_weight_into(client, out, x, weight, options);
     });
     client.limit_memory(~usize{0});
     std::erase_if(launches, [](const auto& launch) { return !launch.program.name().starts_with("dnn."); });
@@ -71,7 +71,7 @@ TEST_CASE("convolutions reach past 2^31 elements", "[.large][convolution_large]"
     const auto each = static_cast<f64>(channels);
     CHECK(corner(out.select(0, 32)) == std::vector<f64>{0, 2 * each, 4 * each, 4 * each});
     CHECK(corner(out.select(0, 0)) == std::vector<f64>(4));
-    const DeviceTensor gradient = dnn::convolution_weight_gradient(client, x, x, weight.shape(), options);
+    const DeviceTensor gradient = dnn::convolution_backward_weight(client, x, x, weight.shape(), options);
     CHECK(values_of(client, gradient.select(0, 63).select(0, 0)) == std::vector<f64>{1, 2, 1, 2, 4, 2, 1, 2, 1});
   }
 }

@@ -80,13 +80,13 @@ struct Operands {
   void check_data_gradient() const {
     check(
         "the data gradient", of.x, wanted.x, weight.element_count() / std::max<usize>(of.x[1], 1),
-        [&](const DeviceTensor& out) { dnn::convolution_data_gradient_into(client, given, weight, out, of.options); });
+        [&](const DeviceTensor& out) { dnn::convolution_backward_data_into(client, given, weight, out, of.options); });
   }
 
   void check_weight_gradient() const {
     const DeviceTensor& sums = of.options.transposed ? x : given;
     check("the weight gradient", of.weight, wanted.weight, sums.element_count() / std::max<usize>(sums.shape()[1], 1),
-          [&](const DeviceTensor& out) { dnn::convolution_weight_gradient_into(client, given, x, out, of.options); });
+          [&](const DeviceTensor& out) { dnn::convolution_backward_weight_into(client, given, x, out, of.options); });
   }
 
   void check_all() const {
@@ -161,9 +161,9 @@ TEST_CASE("a convolution's results have their channels where its input has", "[c
   for (const Order order : {Order::channels_first, Order::channels_last}) {
     const Operands with(client, {{2, 4, 5, 6}, {8, 4, 3, 3}, {}, DType::f32, order});
     CHECK(dnn::convolution(client, with.x, with.weight).strides() == with.given.strides());
-    CHECK(dnn::convolution_data_gradient(client, with.given, with.weight, with.x.shape()).strides() ==
+    CHECK(dnn::convolution_backward_data(client, with.given, with.weight, with.x.shape()).strides() ==
           with.x.strides());
-    CHECK(dnn::convolution_weight_gradient(client, with.given, with.x, with.weight.shape()).strides() ==
+    CHECK(dnn::convolution_backward_weight(client, with.given, with.x, with.weight.shape()).strides() ==
           with.weight.strides());
   }
 }
@@ -321,9 +321,9 @@ TEST_CASE("a convolution's gradients match finite differences", "[convolution][d
               Approx((loss_at(DeviceTensor(client.upload(moved), at.shape())) - loss_at(at)) * 8).margin(1e-12));
       }
     };
-    check(dnn::convolution_data_gradient(client, with.given, with.weight, with.x.shape(), options), with.x,
+    check(dnn::convolution_backward_data(client, with.given, with.weight, with.x.shape(), options), with.x,
           [&](const DeviceTensor& x) { return loss(x, with.weight); });
-    check(dnn::convolution_weight_gradient(client, with.given, with.x, with.weight.shape(), options), with.weight,
+    check(dnn::convolution_backward_weight(client, with.given, with.x, with.weight.shape(), options), with.weight,
           [&](const DeviceTensor& weight) { return loss(with.x, weight); });
   }
 }
@@ -369,10 +369,10 @@ TEST_CASE("a convolution refuses what does not fit, and says why", "[convolution
   CHECK_FAILS(dnn::convolution_into(client, x, weight, weight), ArgumentError, "[2, 4, 3, 3]");
   CHECK_FAILS(dnn::convolution_into(client, x, weight, weight.slice(0, 0, 2).slice(1, 0, 4)), ArgumentError,
               "overlaps the weight");
-  CHECK_FAILS(dnn::convolution_data_gradient(client, out, weight, {2, 6, 6, 5}), ArgumentError,
-              "convolution_data_gradient", "the output was [2, 4, 4, 3]");
-  CHECK_FAILS(dnn::convolution_weight_gradient(client, out, x, weight.shape(), {.epilogue = blas::epilogues::relu()()}),
-              ArgumentError, "convolution_weight_gradient", "epilogue");
+  CHECK_FAILS(dnn::convolution_backward_data(client, out, weight, {2, 6, 6, 5}), ArgumentError,
+              "convolution_backward_data", "the output was [2, 4, 4, 3]");
+  CHECK_FAILS(dnn::convolution_backward_weight(client, out, x, weight.shape(), {.epilogue = blas::epilogues::relu()()}),
+              ArgumentError, "convolution_backward_weight", "epilogue");
 }
 
 }  // namespace

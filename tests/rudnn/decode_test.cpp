@@ -256,7 +256,7 @@ TEST_CASE("decoding and embeddings reach beyond 2^32 elements", "[.large][layers
   check_close(client, dnn::decode_attention(client, q, q, v, cache), wanted);
   check_close(client, pool.select(0, pages - 1).select(0, 1).select(1, 0), wanted);
   const DeviceTensor table = cache.values.select(1, 0).select(1, 0);
-  check_close(client, dnn::embedding(client, table, last), Values(wanted.begin(), wanted.begin() + 128));
+  check_close(client, dnn::embedding(client, last, table), Values(wanted.begin(), wanted.begin() + 128));
 }
 
 Values rotated(const Values& x, const Shape& shape, const dnn::RotaryOptions& options,

@@ -26,7 +26,7 @@ void check_routing(const ComputeClient& client, const DeviceTensor& logits, cons
     order.resize(options.k);
     f64 chosen = 0;
     for (const usize expert : order) chosen += score(expert);
-    for (const usize expert : order) weights.push_back(score(expert) / (options.normalizes ? chosen : 1));
+    for (const usize expert : order) weights.push_back(score(expert) / (options.normalises ? chosen : 1));
     experts.insert(experts.end(), order.begin(), order.end());
   }
   run_checked(client, [&] {
@@ -44,7 +44,7 @@ TEST_CASE("routing takes each token's best experts, the lowest first in a tie", 
   const ComputeClient client = each_device();
   check_routing(client, uniform_tensor(client, DType::bf16, {9, 200}, 1, 4), {.k = 40});
   check_routing(client, tensor_of(client, {-INFINITY, 1, -INFINITY, 1}, {1, 4}, DType::f32),
-                {.k = 4, .normalizes = false});
+                {.k = 4, .normalises = false});
   const DeviceTensor logits = uniform_tensor(client, DType::f64, {6, 37}, 2, 3);
   const DeviceTensor bias = uniform_tensor(client, DType::f32, {37}, 3, 0.2);
   for (const ExpertScoring scoring : {ExpertScoring::softmax, ExpertScoring::sigmoid}) {

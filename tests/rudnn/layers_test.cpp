@@ -180,7 +180,7 @@ TEST_CASE("an embedding looks rows up, and its gradient sums them in f32", "[dnn
       }
     }
     run_checked(client, [&] {
-      CHECK(values_of(client, dnn::embedding(client, table, indices)) == embedded);
+      CHECK(values_of(client, dnn::embedding(client, indices, table)) == embedded);
       check_close(client, dnn::embedding_backward(client, given, indices, rows, options), gradient, 10);
       const DeviceTensor sums = prim::full(client, table.shape(), 3, DType::f32);
       dnn::embedding_backward_add(client, given, indices, sums, options);
@@ -198,13 +198,13 @@ TEST_CASE("an embedding names an index that is out of range", "[dnn][embedding]"
   const DeviceTensor table = uniform_tensor(client, DType::f32, {5, 3}, 1);
   for (const int bad : {5, -1}) {
     const DeviceTensor indices = client.upload(std::vector{0, bad}, {2});
-    const DeviceTensor rows = dnn::embedding(client, table, indices);
+    const DeviceTensor rows = dnn::embedding(client, indices, table);
     CHECK_FAILS(client.sync(), AssertionError, "embedding: index " + std::to_string(bad), "up to 5");
     dnn::embedding_backward(client, rows, indices, 5);
     CHECK_FAILS(client.sync(), AssertionError, "embedding_backward: index " + std::to_string(bad));
   }
   const DeviceTensor none = client.empty_tensor({0}, DType::i32);
-  CHECK(dnn::embedding(client, table, none).shape() == Shape{0, 3});
+  CHECK(dnn::embedding(client, none, table).shape() == Shape{0, 3});
   check_close(client, dnn::embedding_backward(client, table.slice(0, 0, 0), none, 2), Values(6, 0));
   CHECK_FAILS(dnn::embedding(client, table, table), ArgumentError, "embedding", "integers");
   CHECK_FAILS(dnn::embedding_backward(client, table, none, 2), ArgumentError, "f32[5, 3]", "f32[0, 3]");

@@ -109,7 +109,7 @@ void embedding(Cases& c) {
   const usize rows = table.shape()[0];
   const DeviceTensor indices = c.integers(c.sizes(2, 1, 9), rows);
   const dnn::EmbeddingOptions options{static_cast<i64>(c.between(0, rows - 1)), c.coin()};
-  const DeviceTensor out = dnn::embedding(c.client, table, indices);
+  const DeviceTensor out = dnn::embedding(c.client, indices, table);
   c.add(format("F.embedding(indices, table, {})", *options.padding_index), {{"table", table}, {"indices", indices}},
         out);
   const DeviceTensor given = c.floats(out.shape());
@@ -124,7 +124,7 @@ void routing(Cases& c) {
   const std::string best = format("x.sort(dim=1, descending=True, stable=True).indices[:, :{}]", options.k);
   const std::string weights =
       format("x.{}.gather(1, {})", options.scoring == dnn::ExpertScoring::softmax ? "softmax(1)" : "sigmoid()", best);
-  c.add(options.normalizes ? format("F.normalize({}, 1)", weights) : weights, {{"x", logits}}, routing.weights);
+  c.add(options.normalises ? format("F.normalize({}, 1)", weights) : weights, {{"x", logits}}, routing.weights);
   c.add_result(best, routing.experts);
   const DeviceTensor given = prim::convert(c.client, c.floats(routing.weights.shape()), routing.weights.dtype());
   c.add_gradients(given, {{"x", dnn::route_backward(c.client, given, logits, routing, options)}});
@@ -235,8 +235,8 @@ void convolution(Cases& c) {
                to_string(options.stride), to_string(options.padding), to_string(options.dilation), options.groups),
         {{"x", x}, {"w", weight}, {"b", *biased.bias}}, out);
   const DeviceTensor given = c.floats(out.shape());
-  c.add_gradients(given, {{"x", dnn::convolution_data_gradient(c.client, given, weight, x.shape(), options)},
-                          {"w", dnn::convolution_weight_gradient(c.client, given, x, weight.shape(), options)}});
+  c.add_gradients(given, {{"x", dnn::convolution_backward_data(c.client, given, weight, x.shape(), options)},
+                          {"w", dnn::convolution_backward_weight(c.client, given, x, weight.shape(), options)}});
 }
 
 TEST_CASE("convolutions agree with PyTorch", "[.pytorch]") { compare(12, {convolution}); }

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 #include <ruda/dsl/library.hpp>
 #include <ruda/ir/error.hpp>
 
@@ -314,7 +314,7 @@ TEST_CASE("a transform takes few passes, and tiles fit every GPU", "[fft][fft_pl
     const DeviceInfo device = library::typical_device(codegen::Target::parse(target));
     const auto launches = library::plan(device, [&] { fft::fft(client, one.expand({n})); });
     for (const library::PlannedLaunch& launch : launches)
-      CHECK(codegen::Footprint(launch.program.function()).shared_bytes <= device.max_shared_bytes);
+      CHECK(detail::Footprint(launch.program.function()).shared_bytes <= device.max_shared_bytes);
     return launches.size();
   };
   CHECK(count_passes("sm_90", 16384) == 1);

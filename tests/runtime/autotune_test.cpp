@@ -50,7 +50,7 @@ OfBuffer increment(const AutotuneOptions& options = {}) {
   return {"increment", options, {slowed(adding("slow")), adding("fast")}};
 }
 
-TEST_CASE("the fastest right candidate wins, and changes the data once", "[runtime][autotune]") {
+TEST_CASE("the fastest right candidate wins, and changes the data once", "[runtime][autotune][faults]") {
   const ComputeClient client = each_device();
   const FreshCache fresh;
   const OfBuffer tuner{"increment",
@@ -300,7 +300,7 @@ TEST_CASE("the default runs when tuning is off or its copies do not fit", "[runt
   CHECK(tuning.source == Source::untuned);
 }
 
-TEST_CASE("threads share one contest", "[runtime][autotune]") {
+TEST_CASE("threads share one contest", "[runtime][autotune][threads]") {
   const ComputeClient client = each_device();
   const FreshCache fresh;
   const OfBuffer tuner = increment();

@@ -93,6 +93,30 @@ TEST_CASE("a kernel is compiled once, and then found in memory or on disk", "[ru
   CHECK(fresh.news() == "1 compiled;");
 }
 
+TEST_CASE("a shipped cache is read, and never changed", "[runtime]") {
+  const ComputeClient client = each_device();
+  FreshCache shipped;
+  run_storing(client, 1);
+  const fs::path entry = shipped.files().at(0);
+  const auto written = fs::last_write_time(entry) - std::chrono::hours(1);
+  fs::last_write_time(entry, written);
+
+  FreshCache own;
+  cache::configure({.directory = own.folder.path(), .shipped_directory = shipped.folder.path()});
+  run_cold(client, 1);
+  run_cold(client, 2);
+  CHECK(own.news() == "1 disk;1 compiled;");
+  CHECK(cache::clear_disk().entries == 1);
+  CHECK(shipped.files() == std::vector{entry});
+  CHECK(fs::last_write_time(entry) == written);
+
+  write_file(entry, "damaged");
+  run_cold(client, 1);
+  run_cold(client, 1);
+  CHECK(own.news() == "1 disk;1 compiled;2 damaged;");
+  CHECK(read_file(entry) == "damaged");
+}
+
 TEST_CASE("prepare compiles and runs nothing", "[runtime]") {
   const ComputeClient client = each_device();
   FreshCache fresh;

@@ -209,7 +209,7 @@ TEST_CASE("freed while in use", "[runtime][faults]") {
   CHECK(client.read(out) == std::vector<u32>{200'000});
 }
 
-TEST_CASE("many threads share a client and kernels", "[runtime]") {
+TEST_CASE("many threads share a client and kernels", "[runtime][threads]") {
   const ComputeClient client = each_device();
   const Kernel add{"threads", [](Val<i32> amount, Array<i32>& data, Array<Atomic<i32>>& launches) {
     data[ABSOLUTE_POS] += amount;

@@ -25,6 +25,9 @@ template <> struct Ours<CUgraph> : std::type_identity<ours::Graph> {};
 template <> struct Ours<CUgraphExec> : std::type_identity<ours::GraphExec> {};
 template <> struct Ours<CUlinkState> : std::type_identity<ours::LinkState> {};
 #if CUDA_VERSION >= 12040
+template <> struct Ours<const CUgraphNode> : std::type_identity<const ours::GraphNode> {};
+template <> struct Ours<const CUgraphEdgeData> : std::type_identity<const ours::GraphEdge> {};
+template <> struct Ours<CUuserObject> : std::type_identity<ours::UserObject> {};
 template <> struct Ours<CUtensorMap> : std::type_identity<ours::TensorMap> {};
 template <> struct Ours<const CUlaunchConfig> : std::type_identity<const ours::LaunchConfig> {};
 #endif

@@ -272,8 +272,8 @@ TEST_CASE("garbage is not a module, and the CPU device takes none", "[runtime][m
   CHECK_FAILS(CudaModule::load(client, "\x50\xED\x55\xBA" + noise), CompileError, "fatbin is truncated or damaged");
   CHECK_FAILS(CudaModule::load_file(client, "/bin/sh"), CompileError, "\"/bin/sh\"", "nvcc -cubin");
   const TempFolder folder;
-  CHECK_FAILS(CudaModule::load_file(client, folder / "missing.ptx"), ArgumentError, "missing.ptx", "no readable file");
-  CHECK_FAILS(CudaModule::load_file(client, folder.path()), ArgumentError, "no readable file");
+  CHECK_FAILS(CudaModule::load_file(client, folder / "missing.ptx"), FileError, "missing.ptx", "no readable file");
+  CHECK_FAILS(CudaModule::load_file(client, folder.path()), FileError, "no readable file");
   if (!client.device().is_gpu()) CHECK_FAILS(CudaModule::load(client, handwritten), ArgumentError, "needs a GPU");
 }
 

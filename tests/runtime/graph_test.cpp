@@ -82,7 +82,7 @@ TEST_CASE("a call that waits is refused in a capture, and the client stays usabl
   CHECK(client.read(data) == Ints{1});
 }
 
-TEST_CASE("a capture leaves other threads alone", "[runtime]") {
+TEST_CASE("a capture leaves other threads alone", "[runtime][threads]") {
   const ComputeClient client = each_device();
   const Buffer<i32> data = client.zeros<i32>(1);
   Ints seen;

@@ -71,6 +71,7 @@ TEST_CASE("what cannot be adopted or handed out is refused", "[runtime][interop]
   } else {
     CHECK_FAILS(cuda_stream(client), ArgumentError, "needs a GPU");
     CHECK_FAILS(adopt_stream(client, nullptr), ArgumentError, "needs a GPU");
+    CHECK_FAILS(submit_to_stream(client, nullptr, [] {}), ArgumentError, "needs a GPU");
   }
 }
 

@@ -57,7 +57,7 @@ TEST_CASE("an operation runs only when it starts, and again each time", "[runtim
   CHECK_FAILS(client.capture([&] { bump.sync(client); }), ArgumentError, "operation", "capture");
 }
 
-TEST_CASE("zipped operations run side by side, and what follows waits for all", "[runtime]") {
+TEST_CASE("zipped operations run side by side, and what follows waits for all", "[runtime][threads]") {
   const ComputeClient client = each_ready_device();
   const Gate gate(client);
   const auto held = defer([&](const ComputeClient& stream) { gate.hold(stream); });
@@ -122,7 +122,7 @@ TEST_CASE("an operation hears of its own kernels' errors only", "[runtime]") {
   CHECK_NOTHROW(client.sync());
 }
 
-TEST_CASE("a coroutine awaits an operation, which follows the client's earlier work", "[runtime]") {
+TEST_CASE("a coroutine awaits an operation, which follows the client's earlier work", "[runtime][threads]") {
   const ComputeClient client = each_ready_device();
   const Gate gate(client);
   gate.hold(client);

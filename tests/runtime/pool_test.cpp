@@ -28,7 +28,7 @@ class Headroom {
 
 }  // namespace
 
-TEST_CASE("freed while another stream uses it", "[runtime][faults]") {
+TEST_CASE("freed while another stream uses it", "[runtime][faults][threads]") {
   const ComputeClient client = each_ready_device();
   // Past 64, streams are tracked in another way.
   std::vector<ComputeClient> streams;
@@ -127,7 +127,7 @@ TEST_CASE("the pool waits and releases its cache before it reports exhaustion", 
   CHECK(client.read(client.zeros<i32>(2)) == Ints{0, 0});
 }
 
-TEST_CASE("buffers of random sizes and lives on several threads keep their contents", "[runtime]") {
+TEST_CASE("buffers of random sizes and lives on several threads keep their contents", "[runtime][threads]") {
   const ComputeClient client = each_ready_device();
   const MemoryUsage before = client.memory_usage();
   std::atomic<int> wrong = 0;

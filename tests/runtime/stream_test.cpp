@@ -5,7 +5,7 @@ using namespace ruda;
 using namespace ruda::test;
 using Ints = std::vector<i32>;
 
-TEST_CASE("streams run beside each other until an event orders them", "[runtime]") {
+TEST_CASE("streams run beside each other until an event orders them", "[runtime][threads]") {
   const ComputeClient client = each_ready_device();
   const ComputeClient producer = client.new_stream();
   const ComputeClient consumer = client.new_stream();

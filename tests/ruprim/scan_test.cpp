@@ -198,7 +198,7 @@ TEST_CASE("the usual operators have NumPy's types and meanings", "[prim][scan]")
   check(i8, {6, 3, 0}, Operator::bit_xor, i8, {0, 6, 5});
   check(f16, {1, 3, 2, not_a_number, 9, 0}, Operator::max, f16, {-inf, 1, 3, 3, not_a_number, not_a_number});
   check(f64, {2, not_a_number, 1, 0}, Operator::min, f64, {inf, 2, not_a_number, not_a_number});
-  check(f32, {-inf, 100, 100, inf, inf, not_a_number, 0}, Operator::log_sum_exp, f32,
+  check(f32, {-inf, 100, 100, inf, inf, not_a_number, 0}, Operator::logsumexp, f32,
         {-inf, -inf, 100, 100 + std::log(2.0L), inf, inf, not_a_number});
 
   const Buffer<ruda::complex64> turns = client.upload(std::vector<ruda::complex64>(3, {0, 2}));
@@ -232,8 +232,7 @@ TEST_CASE("a scan refuses what it cannot do", "[prim][scan]") {
   CHECK_FAILS(prim::exclusive_scan_into(client, x, x.reshape({2, 3})), ArgumentError,
               "exclusive_scan: out is i32[2, 3]", "[6]");
   CHECK_FAILS(prim::inclusive_scan_into(client, x, x.slice(0, 0, 1).expand({6})), ArgumentError, "share an address");
-  CHECK_FAILS(prim::inclusive_scan(client, x, Operator::log_sum_exp), ArgumentError,
-              "log_sum_exp cannot make i32 of i32");
+  CHECK_FAILS(prim::inclusive_scan(client, x, Operator::logsumexp), ArgumentError, "logsumexp cannot make i32 of i32");
   CHECK_FAILS(prim::inclusive_scan(client, structs), ArgumentError, "sum cannot make {u16, u32}");
   CHECK_FAILS(prim::inclusive_scan(client, x, compose_traced), ArgumentError, "cannot make {u16, u32} of i32");
   CHECK_FAILS(prim::exclusive_scan(client, structs, compose_traced), ArgumentError, "no identity");
@@ -258,7 +257,7 @@ TEST_CASE("a scan refuses what it cannot do", "[prim][scan]") {
   }
 }
 
-TEST_CASE("a prefix sum over 2^32 + 1 elements reaches the last", "[.large][prim][scan]") {
+TEST_CASE("a prefix sum over 2^32 + 1 elements reaches the last", "[.large][prim][scan][faults]") {
   const std::optional<ComputeClient> client = gpu_or_skip();
   if (!client) return;
   constexpr usize length = (usize{1} << 32) + 1;

@@ -180,7 +180,7 @@ TEST_CASE("any tiling gives the same order", "[sort][sort_lengths]") {
     Reals bits(2 * 16384 + 99);
     for (Real& key : bits) key = random() & 0x80ff;
     const Column keys(client, DType::u16, {bits.size()}, bits);
-    const prim::SortOptions large{.tiling = {.units = 1024, .items = 16, .resident = 1}};
+    const prim::SortOptions large{.tiling = {.units = 1024, .items = 16, .min_groups = 1}};
     check_sorts(client, keys, large, pairs, reference_order(keys, large), Placing::aligned, DType::u16);
   });
 }

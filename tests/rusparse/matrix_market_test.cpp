@@ -12,7 +12,7 @@ using sparse::CooMatrix;
 
 const std::string banner = "%%MatrixMarket matrix ";
 
-CooMatrix read(const std::string& text, const sparse::ReadOptions& options = {}) {
+CooMatrix read(const std::string& text, const sparse::MatrixMarketOptions& options = {}) {
   std::istringstream stream(text);
   return sparse::read_matrix_market(ComputeClient::open("cpu"), stream, options);
 }
@@ -73,11 +73,11 @@ TEST_CASE("Matrix Market files give the types that are asked for", "[sparse][mat
   const std::string wide = banner + "coordinate pattern general\n1 5000000000 1\n1 5000000000\n";
   CHECK(read_reals(ComputeClient::open("cpu"), read(wide).column_indices()) == Reals{4'999'999'999});
   CHECK_FAILS(read(wide, {.index_dtype = DType::i32}), ArgumentError, "needs an index_dtype of i64");
-  CHECK_FAILS(sparse::read_matrix_market(client, folder / "a.mtx", {DType::i32}), ArgumentError, "a.mtx",
+  CHECK_FAILS(sparse::read_matrix_market(client, folder / "a.mtx", {DType::i32}), FileError, "a.mtx",
               "line 3: i32 cannot hold the value \"9007199254740993\"");
-  CHECK_FAILS(sparse::read_matrix_market(client, folder / "a.mtx", {DType::f16}), ArgumentError, "f16 cannot hold");
-  CHECK_FAILS(sparse::read_matrix_market(client, folder / "b.mtx"), ArgumentError, "b.mtx", "No such file");
-  CHECK_FAILS(sparse::read_matrix_market(client, folder.path()), ArgumentError, "Is a directory");
+  CHECK_FAILS(sparse::read_matrix_market(client, folder / "a.mtx", {DType::f16}), FileError, "f16 cannot hold");
+  CHECK_FAILS(sparse::read_matrix_market(client, folder / "b.mtx"), FileError, "b.mtx", "No such file");
+  CHECK_FAILS(sparse::read_matrix_market(client, folder.path()), FileError, "Is a directory");
 }
 
 TEST_CASE("a bad Matrix Market file is refused with its line", "[sparse][matrix_market]") {
@@ -108,7 +108,7 @@ TEST_CASE("a bad Matrix Market file is refused with its line", "[sparse][matrix_
            {banner + "coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n", "both (1, 2) and (2, 1)"},
            {banner + "coordinate real skew-symmetric\n2 2 1\n1 1 1\n", "diagonal"}}) {
     CAPTURE(text);
-    CHECK_FAILS(read(text), ArgumentError, "read_matrix_market: the stream, line", problem);
+    CHECK_FAILS(read(text), FileError, "the stream: line", problem);
   }
 }
 

@@ -2,6 +2,7 @@
 #include "support/errors.hpp"
 #include "support/paths.hpp"
 #include "support/process.hpp"
+#include "support/pytorch.hpp"
 
 namespace ruda::test {
 namespace {
@@ -36,6 +37,7 @@ TEST_CASE("every sample passes its own check", "[samples]") {
   for (const auto& entry : std::filesystem::directory_iterator(source_root() / "samples")) {
     if (entry.path().extension() != ".cpp") continue;
     const std::string name = entry.path().stem();
+    if (name == "data_parallel") continue;  // It is tested under mpirun.
     const RunResult result = run_sample(name, device, folder);
     INFO(name << " on " << device << ": " << result.describe());
     CHECK(result.ok());
@@ -44,6 +46,16 @@ TEST_CASE("every sample passes its own check", "[samples]") {
     ++count;
   }
   CHECK(count >= 9);
+}
+
+TEST_CASE("a kernel is an op of PyTorch, compiled and captured too", "[.pytorch][samples][interop]") {
+  const DeviceInfo device = each_device().device();
+  if (!PyTorchComparison::is_there_or_skip()) return;
+  const RunResult result = run(
+      {"python3", source_root() / "samples/torch_op/snake.py", library_folder() / "libsample_torch_op.so", device.id});
+  INFO(result.describe());
+  CHECK(result.ok());
+  CHECK_THAT(result.out, (Mentions{"eager", device.is_gpu() ? "replayed" : "compiled"}));
 }
 
 TEST_CASE("a sample reports a bad device", "[samples]") {

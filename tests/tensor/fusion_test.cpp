@@ -77,7 +77,7 @@ TEST_CASE("rows of every length give what separate kernels do", "[tensor][fusion
 }
 
 TEST_CASE("a loop with new numbers and sizes compiles and allocates nothing new, and pending work is bounded",
-          "[tensor][fusion]") {
+          "[tensor][fusion][faults]") {
   const ComputeClient client = each_device();
   const Tensor x = uniform_tensor(client, {4096}, 1, DType::f32);
   const auto loop = [&](int count) {

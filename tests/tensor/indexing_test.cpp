@@ -111,15 +111,15 @@ TEST_CASE("tensors are padded and repeated", "[tensor][arrange]") {
   const Tensor counts = Tensor::from(client, Indices{2, 0, 1});
   CHECK(values_of(prim::pad(x, {{1, -1}}, {.value = 9})) == Values{9, 0, 1, 9, 3, 4});
   CHECK(values_of(prim::pad(x, {{-1, 0}, {2, 1}}, {.mode = prim::PadMode::reflect})) == Values{5, 4, 3, 4, 5, 4});
-  CHECK(values_of(repeat(x[0], {2, 2})) == Values{0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2});
+  CHECK(values_of(prim::tile(x[0], {2, 2})) == Values{0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2});
   CHECK(values_of(repeat_interleave(x, 2, 0)) == Values{0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5});
   CHECK(values_of(repeat_interleave(x, counts, 1)) == Values{0, 0, 2, 3, 3, 5});
   using enum prim::PadMode;
   for (const prim::PadMode mode : {constant, edge, reflect, symmetric, wrap})
     check_gradients([&](Inputs in) { return prim::pad(in[0], {{1, 5}, {4, -1}}, {.mode = mode}); }, {x});
-  check_gradients([](Inputs in) { return repeat(in[0], {2, 3, 2}); }, {x});
+  check_gradients([](Inputs in) { return prim::tile(in[0], {2, 3, 2}); }, {x});
   check_gradients([&](Inputs in) { return repeat_interleave(repeat_interleave(in[0], 3, 0), counts, 1); }, {x});
-  check_gradients([](Inputs in) { return repeat(in[0], {0}); }, {x});
+  check_gradients([](Inputs in) { return prim::tile(in[0], {0}); }, {x});
 }
 
 TEST_CASE("matrices have triangles and diagonals", "[tensor][arrange]") {

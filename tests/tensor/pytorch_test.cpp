@@ -125,7 +125,7 @@ void arranging(Cases& cases) {
   COMPARE(concatenate({a, b, a}, axis), format("torch.cat((a, b, a), {})", axis), x, cases.integers(shape, 9));
   COMPARE(stack({a, b}, axis), format("torch.stack((a, b), {})", axis), x, cases.floats(shape));
   COMPARE(roll(a, shift, axis), format("a.roll({}, {})", shift, axis), x);
-  COMPARE(repeat(a, {2, 1, 3, 2}), "a.repeat(2, 1, 3, 2)", x);
+  COMPARE(prim::tile(a, {2, 1, 3, 2}), "a.repeat(2, 1, 3, 2)", x);
   COMPARE(repeat_interleave(a, 3, axis), format("a.repeat_interleave(3, {})", axis), x);
   COMPARE(repeat_interleave(a, b, axis), format("a.repeat_interleave(b, {})", axis), x,
           cases.integers({shape[axis]}, 4));

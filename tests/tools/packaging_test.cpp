@@ -1,3 +1,4 @@
+#include "support/devices.hpp"
 #include "support/skip.hpp"
 #include "tools/command.hpp"
 
@@ -18,21 +19,30 @@ void check_command_stands_alone(const fs::path& prefix) {
   CHECK_THAT(output_of(run({"ldd", ruda})), Mentions{"=> " + prefix.string()} && !Mentions{"libLLVM"});
 }
 
-TEST_CASE("an outside project builds against an installation that was moved", "[packaging][compiler]") {
+TEST_CASE("the README's program builds against each kind of installation", "[packaging][compiler]") {
   if (!in_build_tree()) return skip("installing needs the build tree");
-  const TempFolder folder;
-  output_of(run({"cmake", "--install", build_folder(), "--prefix", folder / "installed"}));
-  const fs::path prefix = fs::canonical(folder.path()) / "moved here";
-  fs::rename(folder / "installed", prefix);
+  const auto [way, tool] = GENERATE(
+      table<std::string, std::string>({{"prefix", "cmake"}, {"pkg-config", "pkg-config"}, {"deb", "dpkg-shlibdeps"}}));
+  if (!find_tool(tool)) return skip(tool + " is not on PATH");
+  output_of(run({source_root() / "tools/check-install", way}, {.environment = {{"RUDA_BUILD_DIR", build_folder()}}}));
+}
 
+TEST_CASE("a launcher that nvcc compiled matches our kernel, on our streams and in our graphs",
+          "[packaging][interop][compiler]") {
+  if (!find_tool("nvcc")) return skip("nvcc is not on PATH");
+  const TempFolder folder;
+  const fs::path prefix = in_build_tree() ? fs::canonical(folder.path()) / "moved here" : build_folder();
+  if (in_build_tree()) {
+    output_of(run({"cmake", "--install", build_folder(), "--prefix", folder / "installed"}));
+    fs::rename(folder / "installed", prefix);
+    check_command_stands_alone(prefix);
+  }
   const fs::path project = folder / "project";
-  std::vector<std::string> configure{"cmake", "-S",    program_file("outside"),
-                                     "-B",    project, "-DCMAKE_PREFIX_PATH=" + prefix.string()};
-  if (find_tool("ninja")) configure.emplace_back("-GNinja");
-  output_of(run(configure));
+  output_of(run(
+      {"cmake", "-S", program_file("launchers"), "-B", project, "-GNinja", "-DCMAKE_PREFIX_PATH=" + prefix.string()}));
   output_of(run({"cmake", "--build", project}));
-  CHECK(output_of(run({project / "outside"})) == "9 16 25 ");
-  check_command_stands_alone(prefix);
+  CHECK(output_of(run({project / "launchers"})).empty());
+  gpu_or_skip();
 }
 
 TEST_CASE("a bundle is small and runs from any folder", "[packaging][compiler]") {

@@ -13,6 +13,16 @@ target_precompile_headers(ruda_cli PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompil
 # But a timeline can have millions of lines.
 set_source_files_properties(profile/timeline.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
+# `ruda export` copies these into the headers that it writes.
+set(exported_headers ${PROJECT_SOURCE_DIR}/runtime/include/ruda/launcher.h export/support.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${exported_headers})
+foreach(header IN LISTS exported_headers)
+  get_filename_component(stem ${header} NAME_WE)
+  file(READ ${header} ${stem}_text)
+endforeach()
+configure_file(export/embedded.hpp.in export/embedded.hpp @ONLY)
+target_include_directories(ruda_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 # The command compiles users' files, so it must find the headers: beside it once installed, and through a list here.
 file(RELATIVE_PATH bin_to_include ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 target_compile_definitions(ruda_cli PRIVATE RUDA_BIN_TO_INCLUDE="${bin_to_include}")

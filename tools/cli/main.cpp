@@ -190,6 +190,13 @@ class CommandLine {
     stages.add_flag("-s,--summary", summary_, "Show only the times");
     add_json(stages);
 
+    CLI::App& exporting = compiling(command(group, "export", "Write its code, and a C header that needs no ruda",
+                                            [this] { return export_kernel(request_, export_); }));
+    exporting.get_option("--arch")->description("One or more of sm_75 to sm_120, with commas between them");
+    exporting.add_option("-o,--output", export_.folder, "Where the files go (default: here)")->type_name("FOLDER");
+    exporting.add_option("--name", export_.name, "The stem of its files and functions")->type_name("NAME");
+    exporting.add_flag("--cubin", export_.cubins, "Write machine code in place of PTX (needs ptxas)");
+
     const auto running = [this](const char* name, const char* summary, const std::function<int()>& action) {
       CLI::App& added = command(group, name, summary, [this, action] {
         program_.insert(program_.end(), passed_on_.begin(), passed_on_.end());
@@ -252,6 +259,7 @@ class CommandLine {
   std::map<const CLI::App*, std::function<int()>> actions_;
 
   CompileRequest request_;
+  ExportRequest export_;
   CheckRequest check_;
   Command program_;
   Command passed_on_;

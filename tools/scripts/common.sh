@@ -5,7 +5,7 @@ root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd)
 build=$(realpath --canonicalize-missing -- "${RUDA_BUILD_DIR:-$root/build}")
 jobs=${RUDA_JOBS:-$(nproc)}
 
-build_packages=(catch2 cmake g++ libboost-context-dev libboost-dev libcli11-dev libdlpack-dev libfccp-dev libfmt-dev
+build_packages=(catch2 cmake g++ libboost-context-dev libboost-dev libcli11-dev libdlpack-dev libfmt-dev
   libicu-dev libspdlog-dev libstb-dev libxxhash-dev libzstd-dev lld llvm-22-dev ninja-build nlohmann-json3-dev
   zlib1g-dev)
 

@@ -63,6 +63,7 @@ Value* emit(const Workspace& work, const HardwareCall& call) {
   std::string text;
   switch (call.inst.op) {
     case Op::ptx: return emit_inline_ptx(work, call);
+    case Op::ptx_module: return emit_ptx_module(work, call);
     case Op::barrier_init:
     case Op::barrier_arrive:
     case Op::barrier_expect:

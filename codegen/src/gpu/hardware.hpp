@@ -16,6 +16,7 @@ Value* emit_barrier(const Workspace& work, const HardwareCall& call);
 void emit_copy(const Workspace& work, const HardwareCall& call);
 Value* emit_matrix(const Workspace& work, const HardwareCall& call);
 Value* emit_inline_ptx(const Workspace& work, const HardwareCall& call);
+Value* emit_ptx_module(const Workspace& work, const HardwareCall& call);
 
 /// A type as PTX names it where the sign matters: "s8", "bf16".
 std::string ptx_name(DType dtype);

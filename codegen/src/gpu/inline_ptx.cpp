@@ -25,4 +25,11 @@ Value* emit_inline_ptx(const Workspace& work, const HardwareCall& call) {
   return vector;
 }
 
+Value* emit_ptx_module(const Workspace& work, const HardwareCall& call) {
+  // Each call of a function brings its declarations.
+  if (work.module.getModuleInlineAsm().find(call.inst.text) == std::string::npos)
+    work.module.appendModuleInlineAsm(call.inst.text);
+  return nullptr;
+}
+
 }  // namespace ruda::codegen::gpu

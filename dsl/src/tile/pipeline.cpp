@@ -1,6 +1,6 @@
 #include <ruda/dsl/tile/pipeline.hpp>
 
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 #include <ruda/dsl/debug.hpp>
 #include <ruda/dsl/plane.hpp>
 
@@ -135,7 +135,7 @@ void Pipeline::run_roles(Callback producer, Callback consumer, Where where) {
   const LinePin pin(where);
   if (!pin->is_at_top()) pin->refuse("Pipeline::run ends the kernel, so it cannot be inside an if_ or a loop");
   constexpr u32 producer_registers = 40;
-  const u32 entry = codegen::registers_at_entry(pin->function().bounds, units(consumers_));
+  const u32 entry = detail::registers_at_entry(pin->function().bounds, units(consumers_));
   const u32 raised = (entry * (consumers_ + 1) - producer_registers) / consumers_ / 8 * 8;
   const bool moves_registers = entry > producer_registers && entry < 232 && raised > entry;
   const auto play = [&](Role role, Callback part) {

@@ -1,5 +1,7 @@
 #include <ruda/rusparse/matrix_market.hpp>
 
+#include <ruda/ir/error.hpp>
+
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
@@ -29,7 +31,7 @@ class Lines {
       if (++number_ == 1 && line_.starts_with("\xef\xbb\xbf")) line_.erase(0, 3);
       split();
     }
-    if (text_.bad()) refuse(op, format("cannot read {}: {}", name_, std::generic_category().message(errno)));
+    if (text_.bad()) throw FileError(format("{}: cannot read it: {}", name_, std::generic_category().message(errno)));
     is_past_banner_ = true;
     return !words.empty();
   }
@@ -41,7 +43,7 @@ class Lines {
   bool has_inner_return() const { return line_.find('\r') < line_.find_last_not_of(" \t\r"); }
 
   [[noreturn]] void fail(std::string_view problem) const {
-    refuse(op, format("{}, line {}: {}", name_, std::max<usize>(number_, 1), problem));
+    throw FileError(format("{}: line {}: {}", name_, std::max<usize>(number_, 1), problem));
   }
 
   std::vector<std::string_view> words;
@@ -297,7 +299,7 @@ class Entries {
   bool has_lower_ = false;
 };
 
-CooMatrix read(const ComputeClient& client, Lines lines, const ReadOptions& options) {
+CooMatrix read(const ComputeClient& client, Lines lines, const MatrixMarketOptions& options) {
   if (options.index_dtype) require_index_type(op, "index_dtype", *options.index_dtype);
   Header header;
   read_banner(lines, header);
@@ -309,15 +311,15 @@ CooMatrix read(const ComputeClient& client, Lines lines, const ReadOptions& opti
 }  // namespace
 
 CooMatrix read_matrix_market(const ComputeClient& client, const std::filesystem::path& file,
-                             const ReadOptions& options) {
+                             const MatrixMarketOptions& options) {
   std::ifstream text(file, std::ios::binary);
   const int error = errno;
   const std::string name = ir::quote(file.string());
-  if (!text) refuse(op, format("cannot open {}: {}", name, std::generic_category().message(error)));
+  if (!text) throw FileError(format("{}: cannot open it: {}", name, std::generic_category().message(error)));
   return read(client, {text, name}, options);
 }
 
-CooMatrix read_matrix_market(const ComputeClient& client, std::istream& text, const ReadOptions& options) {
+CooMatrix read_matrix_market(const ComputeClient& client, std::istream& text, const MatrixMarketOptions& options) {
   return read(client, {text, "the stream"}, options);
 }
 

@@ -34,7 +34,7 @@ std::string Contest::survey() const {
   ClientState& state = Access::state(stream_);
   std::string hashes;
   for (const usize candidate : entrants_) {
-    const auto capture = state.capture([&] {
+    const auto capture = state.collect([&] {
       const ClientState* outer = std::exchange(surveyed, &state);
       try {
         submit(candidate);

@@ -16,9 +16,9 @@ u64 word_at(const std::byte* arguments, usize offset) {
 }
 
 /// By parameter.
-Buffers find_buffers(const std::vector<codegen::ParamUse>& params, const std::byte* arguments) {
+Buffers find_buffers(const std::vector<ParamUse>& params, const std::byte* arguments) {
   Buffers buffers;
-  for (const codegen::ParamUse& param : params) {
+  for (const ParamUse& param : params) {
     buffers.push_back(param.type.is_global() ? find_buffer(word_at(arguments, param.offset)) : nullptr);
   }
   return buffers;
@@ -69,7 +69,7 @@ class TrustedExecutable final : public cpu::CpuExecutable {
   }
 
  private:
-  std::vector<codegen::ParamUse> params_;
+  std::vector<ParamUse> params_;
 };
 
 }  // namespace

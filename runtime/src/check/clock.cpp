@@ -4,7 +4,7 @@
 #include <bit>
 #include <vector>
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 
 namespace ruda::detail::check {
 
@@ -96,7 +96,7 @@ bool Clock::contains(Moment moment) const {
     return node->key == key && moment.time < node->time;
   };
   if (moment.queue != 0) return has(moment.queue);
-  return has(whole_group) || has(first_plane + moment.unit / codegen::abi::plane_size) || has(moment.unit);
+  return has(whole_group) || has(first_plane + moment.unit / abi::plane_size) || has(moment.unit);
 }
 
 void Clock::release_memo() { memo() = std::vector<Merged>(); }

@@ -164,8 +164,8 @@ std::string Findings::deadlock(std::span<const Place> stuck) {
   return report("deadlock", sites, text);
 }
 
-std::string Findings::fault(Place place, codegen::abi::Fault fault) {
-  const codegen::abi::Failure failure{0, place.site, 0, 0, {0, 0, codegen::abi::FaultCode{fault}.pack()}};
+std::string Findings::fault(Place place, abi::Fault fault) {
+  const abi::Failure failure{0, place.site, 0, 0, {0, 0, abi::FaultCode{fault}.pack()}};
   const std::string what = describe_hardware_fault(kernel_.program, kernel_.program.function[place.site], failure);
   return report("bad instruction", {place.site}, format("at {}, {}", where(place), what));
 }

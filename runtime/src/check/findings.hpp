@@ -4,7 +4,7 @@
 #include <set>
 #include <tuple>
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 #include <ruda/runtime/grid.hpp>
 
 #include "check/kernel.hpp"
@@ -61,7 +61,7 @@ class Findings {
   /// These return the text, for the error that ends the launch.
   std::string deadlock(Place at_barrier, Place in_plane);
   std::string deadlock(std::span<const Place> stuck);
-  std::string fault(Place place, codegen::abi::Fault fault);
+  std::string fault(Place place, abi::Fault fault);
   std::string endless_loop(Place spinning, u64 groups_not_started);
 
   void finish();

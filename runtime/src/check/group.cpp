@@ -6,8 +6,8 @@
 
 namespace ruda::detail::check {
 
-using codegen::abi::HostGroup;
-using codegen::abi::plane_size;
+using abi::HostGroup;
+using abi::plane_size;
 using ir::Op;
 
 CheckedGroup::CheckedGroup(Launch& launch, Company& company)

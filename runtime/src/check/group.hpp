@@ -75,7 +75,7 @@ class CheckedGroup final : private cpu::FiberGroup, private cpu::Observer {
     usize products_finished = 0;
   };
 
-  static CheckedGroup& of(codegen::abi::HostGroup* group) { return *static_cast<CheckedGroup*>(group); }
+  static CheckedGroup& of(abi::HostGroup* group) { return *static_cast<CheckedGroup*>(group); }
   const ir::Inst& inst_at(ir::Id site) const { return launch_.kernel.program.function[site]; }
   Place here(ir::Id site) const { return {site, index_, unit_}; }
   Place place_of(u32 unit) const { return {units_[unit].site, index_, unit}; }
@@ -121,7 +121,7 @@ class CheckedGroup final : private cpu::FiberGroup, private cpu::Observer {
   Company& company_;
   std::span<const std::unique_ptr<CheckedGroup>> cluster_;
   cpu::Model model_{this};
-  codegen::abi::HostGroup plain_ = *this;  // the waits as they were before this class took them over
+  abi::HostGroup plain_ = *this;  // the waits as they were before this class took them over
   u32 index_ = 0;
   u32 unit_ = 0;
   std::vector<Unit> units_;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 #include <ruda/ir/function.hpp>
 
 #include "check/order.hpp"
@@ -64,7 +64,7 @@ class History {
   static Slot slot_for(const Touch& earlier, const Touch& later) {
     if (earlier.group != later.group) return other_group;
     if (earlier.queue != 0 && earlier.queue != later.queue) return other_queue;
-    if (earlier.unit / codegen::abi::plane_size != later.unit / codegen::abi::plane_size) return other_plane;
+    if (earlier.unit / abi::plane_size != later.unit / abi::plane_size) return other_plane;
     return earlier.unit != later.unit ? other_unit : latest;
   }
 

@@ -22,7 +22,7 @@ struct Space {
 /// What the groups of one launch share. They all run on one thread.
 struct Launch {
   Launch(const CheckedKernel& checked, const cpu::ModelledKernel& for_model, const Grid& whole_grid,
-         const std::byte* argument_bytes, codegen::abi::HostEntry code, usize unit_stack_bytes)
+         const std::byte* argument_bytes, abi::HostEntry code, usize unit_stack_bytes)
       : kernel(checked),
         modelled(for_model),
         grid(whole_grid),
@@ -41,7 +41,7 @@ struct Launch {
   const cpu::ModelledKernel& modelled;
   Grid grid;
   const std::byte* arguments;
-  codegen::abi::HostEntry entry;
+  abi::HostEntry entry;
   usize stack_bytes;
 
   Findings findings{kernel, grid};

@@ -5,11 +5,11 @@
 #include <span>
 #include <utility>
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 
 namespace ruda::detail::check {
 
-using codegen::abi::plane_size;
+using abi::plane_size;
 
 namespace {
 

@@ -36,7 +36,7 @@ class CpuDevice final : public Device {
   std::string assemble(const std::string&, bool) override { return {}; }
 
   std::shared_ptr<Executable> load(const std::string& binary, const ir::Function& function,
-                                   const codegen::Footprint& footprint) override {
+                                   const Footprint& footprint) override {
     return std::make_shared<CpuExecutable>(binary, function, footprint);
   }
 

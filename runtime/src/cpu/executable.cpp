@@ -8,7 +8,7 @@ namespace {
 
 /// Room for the Local arrays, for every value to be spilled twice, for the operands of the model, and for the C
 /// library.
-usize stack_bytes_for(const ir::Function& function, const codegen::Footprint& footprint) {
+usize stack_bytes_for(const ir::Function& function, const Footprint& footprint) {
   constexpr usize page = 4096;
   usize bytes = footprint.local_bytes + 16 * page;
   for (const ir::Inst& inst : function.insts)
@@ -19,8 +19,7 @@ usize stack_bytes_for(const ir::Function& function, const codegen::Footprint& fo
 
 }  // namespace
 
-CpuExecutable::CpuExecutable(const std::string& object_code, const ir::Function& function,
-                             const codegen::Footprint& footprint)
+CpuExecutable::CpuExecutable(const std::string& object_code, const ir::Function& function, const Footprint& footprint)
     : module_(object_code), kernel_(function, footprint), stack_bytes_(stack_bytes_for(function, footprint)) {}
 
 std::function<void()> CpuExecutable::task(Workers& workers, const Grid& grid, std::vector<std::byte> arguments) const {

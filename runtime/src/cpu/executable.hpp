@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ruda/codegen/host_module.hpp>
+#include <ruda/codegen/detail/host_module.hpp>
 
 #include "backend.hpp"
 #include "cpu/resident_groups.hpp"
@@ -10,7 +10,7 @@ namespace ruda::detail::cpu {
 
 class CpuExecutable : public Executable {
  public:
-  CpuExecutable(const std::string& object_code, const ir::Function& function, const codegen::Footprint& footprint);
+  CpuExecutable(const std::string& object_code, const ir::Function& function, const Footprint& footprint);
 
   /// Called when a launch is submitted. The task runs the whole grid, and waits.
   virtual std::function<void()> task(Workers& workers, const Grid& grid, std::vector<std::byte> arguments) const;
@@ -18,7 +18,7 @@ class CpuExecutable : public Executable {
   u64 resident_groups(const Grid& grid) const override;
 
  protected:
-  codegen::abi::HostEntry entry() const { return module_.entry(); }
+  abi::HostEntry entry() const { return module_.entry(); }
   const ModelledKernel& modelled() const { return kernel_; }
   usize stack_bytes() const { return stack_bytes_; }
 
@@ -26,7 +26,7 @@ class CpuExecutable : public Executable {
   void run(Workers& workers, const Grid& grid, const std::byte* arguments) const;
   void report(const std::byte* arguments, abi::Failure failure) const;
 
-  codegen::HostModule module_;
+  HostModule module_;
   ModelledKernel kernel_;
   usize stack_bytes_;
 };

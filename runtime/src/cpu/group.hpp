@@ -7,11 +7,9 @@
 
 #include <boost/context/fiber.hpp>
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 
 namespace ruda::detail::cpu {
-
-namespace abi = codegen::abi;
 
 class Model;
 

@@ -18,7 +18,11 @@ using Module = struct ModuleTag*;
 using Function = struct FunctionTag*;
 using Graph = struct GraphTag*;
 using GraphExec = struct GraphExecTag*;
+using GraphNode = struct GraphNodeTag*;
+using UserObject = struct UserObjectTag*;
 using LinkState = struct LinkStateTag*;
+
+struct GraphEdge;
 
 /// The driver's descriptor of a tensor map.
 struct alignas(128) TensorMap {
@@ -78,6 +82,10 @@ struct LaunchConfig {
   X(jit_input_ptx, CU_JIT_INPUT_PTX, 1)                                                 \
   X(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                     \
   X(capture_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                 \
+  X(capture_none, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                     \
+  X(capture_active, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                 \
+  X(user_object_no_sync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                          \
+  X(user_object_move, CU_GRAPH_USER_OBJECT_MOVE, 1)                                     \
   X(host_alloc_portable, CU_MEMHOSTALLOC_PORTABLE, 1)                                   \
   X(host_alloc_mapped, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                    \
   X(launch_cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                 \
@@ -159,15 +167,20 @@ struct LaunchConfig {
     void**, void**)
 
 // With an older driver these are null. The first three came by CUDA 12.0, as did the features that need them. The
-// others came by 12.4, and only outside modules need them.
-#define RUDA_CUDA_NEWER_FUNCTIONS(X)                                                                 \
-  X(launch_with, cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)                    \
-  X(cluster_occupancy, cuOccupancyMaxActiveClusters, int*, Function, const LaunchConfig*)            \
-  X(encode_map, cuTensorMapEncodeTiled, TensorMap*, int, std::uint32_t, void*, const std::uint64_t*, \
-    const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int, int, int)            \
-  X(module_function_count, cuModuleGetFunctionCount, unsigned*, Module)                              \
-  X(module_functions, cuModuleEnumerateFunctions, Function*, unsigned, Module)                       \
-  X(function_name, cuFuncGetName, const char**, Function)                                            \
+// others came by 12.4, and only outside modules and other libraries' captures need them.
+#define RUDA_CUDA_NEWER_FUNCTIONS(X)                                                                  \
+  X(launch_with, cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)                     \
+  X(cluster_occupancy, cuOccupancyMaxActiveClusters, int*, Function, const LaunchConfig*)             \
+  X(encode_map, cuTensorMapEncodeTiled, TensorMap*, int, std::uint32_t, void*, const std::uint64_t*,  \
+    const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int, int, int)             \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                                   \
+  X(capture_info, cuStreamGetCaptureInfo_v3, Stream, int*, std::uint64_t*, Graph*, const GraphNode**, \
+    const GraphEdge**, std::size_t*)                                                                  \
+  X(user_object_create, cuUserObjectCreate, UserObject*, void*, void (*)(void*), unsigned, unsigned)  \
+  X(graph_retain, cuGraphRetainUserObject, Graph, UserObject, unsigned, unsigned)                     \
+  X(module_function_count, cuModuleGetFunctionCount, unsigned*, Module)                               \
+  X(module_functions, cuModuleEnumerateFunctions, Function*, unsigned, Module)                        \
+  X(function_name, cuFuncGetName, const char**, Function)                                             \
   X(function_parameter, cuFuncGetParamInfo, Function, std::size_t, std::size_t*, std::size_t*)
 
 #define RUDA_CONSTANT(name, theirs, value) inline constexpr int name = value;

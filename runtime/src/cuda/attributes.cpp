@@ -1,6 +1,6 @@
 #include "cuda/attributes.hpp"
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 
 namespace ruda::detail::cuda {
 
@@ -26,7 +26,7 @@ FunctionAttributes read_attributes(const PrimaryContext& context, Function funct
 }
 
 Occupancy find_occupancy(const PrimaryContext& context, Function function, u32 units, usize dynamic_shared_bytes) {
-  using codegen::abi::plane_size;
+  using abi::plane_size;
   constexpr std::string_view doing = "finding a kernel's occupancy";
   const Current driver(context);
   int groups = 0;

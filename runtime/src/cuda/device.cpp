@@ -65,7 +65,7 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<Executable> load(const std::string& binary, const ir::Function& function,
-                                   const codegen::Footprint& footprint) override {
+                                   const Footprint& footprint) override {
     return std::make_shared<CudaExecutable>(context_, info_, binary, function.bounds, footprint);
   }
 

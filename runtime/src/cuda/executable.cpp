@@ -19,7 +19,7 @@ void check_code(Result result, std::string_view doing, const char* log = "") {
 }
 
 /// An array or a view is one parameter for each of its words.
-std::vector<u16> parameter_offsets(const codegen::Footprint& footprint) {
+std::vector<u16> parameter_offsets(const Footprint& footprint) {
   std::vector<u16> offsets;
   const auto add = [&](usize offset, usize words) {
     for (usize i = 0; i < words; ++i) offsets.push_back(static_cast<u16>(offset + i * sizeof(u64)));
@@ -79,8 +79,7 @@ std::string assemble_ptx(const PrimaryContext& context, std::string ptx, bool li
 }
 
 CudaExecutable::CudaExecutable(std::shared_ptr<PrimaryContext> context, const DeviceInfo& device,
-                               const std::string& code, const ir::LaunchBounds& bounds,
-                               const codegen::Footprint& footprint)
+                               const std::string& code, const ir::LaunchBounds& bounds, const Footprint& footprint)
     : context_(std::move(context)),
       footprint_(footprint),
       bounds_(bounds),
@@ -156,14 +155,14 @@ void CudaExecutable::launch(Stream stream, const Grid& grid, std::span<const std
 
 void CudaExecutable::launch_specially(Stream stream, const Grid& grid, std::span<const std::byte> arguments) const {
   // NOLINTBEGIN(*-member-init, *-const-cast): clearing the arrays would slow every launch, and the driver only reads
-  std::array<void*, codegen::max_argument_bytes> parameters;
-  std::array<TensorMap, codegen::max_argument_bytes / sizeof(TensorMap)> maps;
+  std::array<void*, max_argument_bytes> parameters;
+  std::array<TensorMap, max_argument_bytes / sizeof(TensorMap)> maps;
   void** next = parameters.data();
   for (const u16 offset : offsets_) *next++ = const_cast<std::byte*>(arguments.data()) + offset;
   // NOLINTEND(*-member-init, *-const-cast)
   const Current driver(*context_);
   for (usize i = 0; takes_maps_ && i < footprint_.tensor_maps.size(); ++i) {
-    const codegen::TensorMapUse& use = footprint_.tensor_maps[i];
+    const TensorMapUse& use = footprint_.tensor_maps[i];
     encode_map(maps.at(i), use, footprint_.params[use.param], arguments.data());
     *next++ = &maps.at(i);
   }

@@ -11,7 +11,7 @@ std::string assemble_ptx(const PrimaryContext& context, std::string ptx, bool li
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(std::shared_ptr<PrimaryContext> context, const DeviceInfo& device, const std::string& code,
-                 const ir::LaunchBounds& bounds, const codegen::Footprint& footprint);
+                 const ir::LaunchBounds& bounds, const Footprint& footprint);
 
   Function function() const { return function_; }
   usize dynamic_shared_bytes() const { return footprint_.dynamic_shared_bytes(); }
@@ -26,7 +26,7 @@ class CudaExecutable final : public Executable {
   std::shared_ptr<PrimaryContext> context_;
   std::shared_ptr<ModuleTag> module_;
   Function function_ = nullptr;
-  codegen::Footprint footprint_;
+  Footprint footprint_;
   ir::LaunchBounds bounds_;
   u32 multiprocessors_;
   bool overlaps_;  // with the launch before it

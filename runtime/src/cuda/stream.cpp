@@ -79,6 +79,7 @@ CudaStream::CudaStream(std::shared_ptr<PrimaryContext> context) : context_(std::
 }
 
 CudaStream::~CudaStream() {
+  if (own_ == nullptr) return;
   const Current driver(*context_);
   driver->stream_synchronize(own_);
   driver->stream_destroy(own_);

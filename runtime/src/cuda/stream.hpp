@@ -22,6 +22,10 @@ class CudaGraph final : public DeviceGraph {
 class CudaStream final : public DeviceStream {
  public:
   explicit CudaStream(std::shared_ptr<PrimaryContext> context);
+
+  /// Only a way to submit to a stream of other code.
+  CudaStream(std::shared_ptr<PrimaryContext> context, Stream other) : context_(std::move(context)), stream_(other) {}
+
   ~CudaStream() override;
 
   void download(std::span<std::byte> bytes, u64 from) override;

@@ -21,8 +21,7 @@ int map_type(DType dtype) {
 
 }  // namespace
 
-void encode_map(TensorMap& map, const codegen::TensorMapUse& use, const codegen::ParamUse& view,
-                const std::byte* arguments) {
+void encode_map(TensorMap& map, const TensorMapUse& use, const ParamUse& view, const std::byte* arguments) {
   static_assert(static_cast<int>(ir::Swizzle::bytes128) == map_swizzle_128);
   const MappedView given(view, arguments);
   // The driver counts axes from the innermost, and leaves out that one's stride.

@@ -40,6 +40,20 @@ cuda::CudaStream& gpu_queue(std::string_view call, const ClientState& client) {
   return *queue;
 }
 
+void require_recent_driver(std::string_view call, const DeviceInfo& device) {
+  const cuda::Api& api = cuda::api();
+#define RUDA_PRESENT(name, ...) api.name != nullptr&&
+  if (RUDA_CUDA_NEWER_FUNCTIONS(RUDA_PRESENT) true) return;
+#undef RUDA_PRESENT
+  fail<DeviceError>("{}: this needs a driver for CUDA 12.4, but the driver is for {}.{}", call,
+                    device.driver_version / 1000, device.driver_version % 1000 / 10);
+}
+
+void check_grid(const ProgramState& stand_in, const Device& device, const Grid& grid) {
+  // The stand-in has no parameters, so this checks only the grid.
+  const Binding checked(stand_in, device, {.groups = grid.groups, .units = grid.units}, {}, Checks::off, 0);
+}
+
 int ordinal_of(const ClientState& gpu_client) {
   const std::string& id = gpu_client.device().info().id;
   return std::stoi(id.substr(id.find(':') + 1));

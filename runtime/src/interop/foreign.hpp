@@ -11,6 +11,12 @@ namespace ruda::detail {
 /// The client's stream, which must be a GPU's.
 cuda::CudaStream& gpu_queue(std::string_view call, const ClientState& client);
 
+/// Throws `DeviceError` unless the driver has every function that ruda knows.
+void require_recent_driver(std::string_view call, const DeviceInfo& device);
+
+/// For a launch of outside code.
+void check_grid(const ProgramState& stand_in, const Device& device, const Grid& grid);
+
 int ordinal_of(const ClientState& gpu_client);
 
 /// `stream`, which must suit the GPU of `queue`.

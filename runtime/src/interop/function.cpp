@@ -95,9 +95,7 @@ void CudaFunction::launch_with(const ComputeClient& client, const Grid& grid,
     refuse(function,
            format("it is loaded on {}, but the client is on {}", function.module.device().id, client.device().id));
   }
-  // The stand-in has no parameters, so this checks only the grid.
-  const Binding checked(*function.stand_in, state.device(), {.groups = grid.groups, .units = grid.units}, {},
-                        Checks::off, 0);
+  check_grid(*function.stand_in, state.device(), grid);
   check_shared(function, grid.shared_bytes);
   std::vector<std::byte> bytes = pack(function, state.device(), arguments);
   if (grid.groups.count() == 0) return;

@@ -22,15 +22,6 @@ void check_loaded(cuda::Result result, std::string_view origin, std::string_view
   fail<CompileError>("{}: the driver rejects it: {}{}{}", origin, cuda::describe(result), log.empty() ? "" : "\n", log);
 }
 
-void check_driver(const DeviceInfo& device) {
-  const cuda::Api& api = cuda::api();
-#define RUDA_PRESENT(name, ...) api.name != nullptr&&
-  if (RUDA_CUDA_NEWER_FUNCTIONS(RUDA_PRESENT) true) return;
-#undef RUDA_PRESENT
-  fail<DeviceError>("checking the arguments of an outside kernel needs a driver for CUDA 12.4, but this is for {}.{}",
-                    device.driver_version / 1000, device.driver_version % 1000 / 10);
-}
-
 class LoadedImage : public Interface {
  public:
   LoadedImage(std::shared_ptr<cuda::PrimaryContext> context, std::string_view origin, std::string image)
@@ -61,7 +52,7 @@ ModuleState::ModuleState(const ComputeClient& client, std::string origin, std::s
   state.throw_if_pending();
   check_image(origin_, image);
   context_ = gpu_queue(origin_, state).context();
-  check_driver(client.device());
+  require_recent_driver(origin_, client.device());
   const auto loaded = std::make_shared<const LoadedImage>(context_, origin_, std::move(image));
   handle_ = loaded->handle();
   loan_ = Buffer<u8>(borrow(state.shared(), 0, 0, MemoryKind::device, loaded));
@@ -130,7 +121,7 @@ CudaModule CudaModule::load(const ComputeClient& client, std::span<const std::by
 CudaModule CudaModule::load_file(const ComputeClient& client, const std::string& path) {
   const std::string origin = "the module " + ir::quote(path);
   std::optional<std::string> bytes = path.find('\0') == std::string::npos ? detail::read_file(path) : std::nullopt;
-  if (!bytes) detail::fail<ArgumentError>("{}: there is no readable file of that name and of at most 1 GiB", origin);
+  if (!bytes) detail::fail<FileError>("{}: there is no readable file of that name and of at most 1 GiB", origin);
   return CudaModule(std::make_shared<detail::ModuleState>(client, origin, std::move(*bytes)));
 }
 

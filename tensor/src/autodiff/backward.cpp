@@ -1,7 +1,7 @@
 #include <map>
 #include <unordered_set>
 
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 
 #include "autodiff/gradient_sum.hpp"
 #include "ops/elementwise.hpp"

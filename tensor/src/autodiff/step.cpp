@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 
 #include "core/scoped.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <ruda/dsl/library.hpp>
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 #include <ruda/tensor/fusion.hpp>
 
 #include "core/state.hpp"

@@ -1,7 +1,7 @@
 // Copies of a tensor: with another type or layout, on another client, or on the host.
 #include <algorithm>
 
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 
 #include "ops/elementwise.hpp"
 

@@ -3,8 +3,7 @@
 #include <limits>
 #include <map>
 
-#define CSV_IO_NO_THREAD
-#include <libfccp/csv.h>
+#include <boost/spirit/home/x3.hpp>
 
 #include "dataset/cells.hpp"
 
@@ -16,18 +15,8 @@ using files::Path;
 using files::refuse;
 using Record = std::vector<std::string>;
 
-struct Dialect {
-  char separator;
-  const char* (*end_of_plain)(const char*);
-  const char* (*end_of_quoted)(const char*);
-};
-
-template <char Separator>
-constexpr Dialect dialect_of{Separator, io::no_quote_escape<Separator>::find_next_column_end,
-                             io::double_quote_escape<Separator, '"'>::find_next_column_end};
-
 /// The first wins a tie, as a comma is the likeliest to be there for another reason.
-constexpr std::array dialects{dialect_of<'\t'>, dialect_of<';'>, dialect_of<'|'>, dialect_of<','>};
+constexpr std::array separators{'\t', ';', '|', ','};
 
 /// The cells up to the last that holds anything.
 usize filled_width(const Record& record) {
@@ -38,8 +27,7 @@ usize filled_width(const Record& record) {
 /// Gives the records that are not blank.
 class Records {
  public:
-  Records(const Path& file, const Lines& lines, const Dialect& dialect)
-      : file_(file), lines_(lines), dialect_(dialect) {}
+  Records(const Path& file, const Lines& lines, char separator) : file_(file), lines_(lines), separator_(separator) {}
 
   bool next(Record& record) {
     while (const std::optional<std::string_view> line = lines_.next()) {
@@ -58,29 +46,35 @@ class Records {
  private:
   /// Leaves `at` at the cell's end.
   std::string take_cell(usize& at) {
+    namespace x3 = boost::spirit::x3;
     while (text_[at] == ' ') ++at;
     const usize begin = at;
-    const bool is_quoted = text_[at] == '"';
-    at = is_quoted ? end_of_quoted(begin) : static_cast<usize>(dialect_.end_of_plain(&text_[at]) - text_.data());
-    std::string cell(trimmed(std::string_view(text_).substr(begin, at - begin)));
-    if (!is_quoted) return cell;
-    if (!cell.ends_with('"'))
-      refuse(file_, "line {}: {} goes on after its closing quote; write a quote within quotes twice", first_line_,
-             in_quotes(cell));
-    char* first = cell.data();
-    char* last = first + cell.size();
-    io::double_quote_escape<',', '"'>::unescape(first, last);
-    return {first, last};
-  }
-
-  usize end_of_quoted(usize begin) {
-    while (true) {
-      try {
-        return static_cast<usize>(dialect_.end_of_quoted(&text_[begin]) - text_.data());
-      } catch (const io::error::escaped_string_not_closed&) {
-        add_lines_up_to_a_quote();
-      }
+    std::string cell;
+    const auto take = [&](const auto& grammar) {
+      cell.clear();
+      auto next = text_.cbegin() + static_cast<i64>(at);
+      x3::parse(next, text_.cend(), grammar, cell);
+      at = static_cast<usize>(next - text_.cbegin());
+    };
+    const auto up_to_separator = *~x3::char_(separator_);
+    if (text_[at] != '"') {
+      take(up_to_separator);
+      return std::string(trimmed(cell));
     }
+
+    // The text is taken piece by piece, so that one of many lines is not read again for each.
+    std::string whole;
+    for (++at;; add_lines_up_to_a_quote()) {
+      take(*(~x3::char_('"') | ('"' >> x3::char_('"'))));
+      whole += cell;
+      if (at != text_.size()) break;
+    }
+    ++at;
+    take(up_to_separator);
+    if (!trimmed(cell).empty())
+      refuse(file_, "line {}: {} goes on after its closing quote; write a quote within quotes twice", first_line_,
+             in_quotes(trimmed(std::string_view(text_).substr(begin, at - begin))));
+    return whole;
   }
 
   void add_lines_up_to_a_quote() {
@@ -93,7 +87,7 @@ class Records {
 
   const Path& file_;
   Lines lines_;
-  Dialect dialect_;
+  char separator_;
   std::string text_;
   usize first_line_ = 0;
 };
@@ -119,19 +113,18 @@ UsualWidth usual_width(Records records, WidthOf width_of) {
   return usual;
 }
 
-Dialect find_dialect(const Path& file, const Lines& lines, std::optional<char> separator) {
+char find_separator(const Path& file, const Lines& lines, std::optional<char> separator) {
   if (separator) {
-    const auto* given = std::ranges::find(dialects, *separator, &Dialect::separator);
-    if (given == dialects.end())
+    if (std::ranges::count(separators, *separator) == 0)
       detail::fail<ArgumentError>("read_csv: the separator is a comma, a semicolon, a tab or |, not {:?}", *separator);
-    return *given;
+    return *separator;
   }
-  Dialect best = dialects.back();
+  char best = separators.back();
   usize most = 0;
-  for (const Dialect& dialect : dialects) {
-    const UsualWidth usual = usual_width({file, lines, dialect}, [](const Record& record) { return record.size(); });
+  for (const char candidate : separators) {
+    const UsualWidth usual = usual_width({file, lines, candidate}, [](const Record& record) { return record.size(); });
     if (usual.width < 2 || usual.records <= most) continue;
-    best = dialect;
+    best = candidate;
     most = usual.records;
   }
   return best;
@@ -177,10 +170,10 @@ Table read_csv(const Path& file, const CsvOptions& options) {
   const std::string text = read_text(file);
   Lines lines(text);
   while (lines.number() < options.title_lines.value_or(0) && lines.next()) continue;
-  const Dialect dialect = find_dialect(file, lines, options.separator);
+  const char separator = find_separator(file, lines, options.separator);
   const bool has_header = options.has_header.value_or(true);
 
-  Records records(file, lines, dialect);
+  Records records(file, lines, separator);
   const usize table_width = usual_width(records, filled_width).width;
   Record record;
   do {
@@ -204,7 +197,7 @@ Table read_csv(const Path& file, const CsvOptions& options) {
     table->lines.push_back(records.line());
   }
   if (table->lines.empty()) refuse(file, "it has no rows after the header in line {}", first_line);
-  table->decimal_mark = options.decimal_mark ? options.decimal_mark : find_decimal_mark(*table, dialect.separator);
+  table->decimal_mark = options.decimal_mark ? options.decimal_mark : find_decimal_mark(*table, separator);
   return Table(table);
 }
 

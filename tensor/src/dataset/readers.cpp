@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <limits>
 
-#include <stb/stb_image.h>
-#include <stb/stb_image_resize.h>
+#include <stb_image.h>
+#include <stb_image_resize.h>
 
 #include <ruda/dataset/readers.hpp>
 

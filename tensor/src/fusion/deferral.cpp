@@ -1,5 +1,5 @@
 // Evaluates pending work before its inputs change, and keeps it on the right side of a graph's ends.
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 
 #include "fusion/evaluate.hpp"
 

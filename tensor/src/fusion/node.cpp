@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 
 #include "fusion/evaluate.hpp"
 

@@ -61,7 +61,7 @@ const Formula& formula_of(Activation activation, bool is_gated) {
 template <class... Tensors>
 Tensor activated(const ActivationOptions& options, Tensors&... x) {
   const Formula& formula = formula_of(options.activation, sizeof...(x) == 2);
-  const f64 parameter = options.checked_parameter(formula.name);
+  const f64 parameter = ruda::detail::checked_parameter(formula.name, options);
   return dnn::default_parameter(options.activation) ? apply_to(formula, on_floats, x..., parameter)
                                                     : apply_to(formula, on_floats, x...);
 }

@@ -10,7 +10,7 @@ Tensor embedding(const Tensor& indices, const Tensor& table, const EmbeddingOpti
   const auto rows = static_cast<i64>(table.shape()[0]);
   if (const std::optional<i64> row = options.padding_index; row && (*row < -rows || *row >= rows))
     refuse("embedding", format("the padding index is {}, but the table is {}", *row, describe(table)));
-  const Tensor result(client, dnn::embedding(client, table.device_tensor(), indices.device_tensor()));
+  const Tensor result(client, dnn::embedding(client, indices.device_tensor(), table.device_tensor()));
   return with_gradient("embedding", result, {table}, {indices}, [rows, options](const Backward& backward) {
     const Tensor& g = backward.gradient();
     return std::vector{Tensor(g.client(), dnn::embedding_backward(g.client(), g.device_tensor(),

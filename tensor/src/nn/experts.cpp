@@ -59,7 +59,7 @@ Tensor products_within_groups(const Tensor& a, const Tensor& b, const Tensor& gi
 
 Routing route(const Tensor& logits, const RoutingOptions& options) {
   const ComputeClient client = client_for("route", logits, {options.bias});
-  const dnn::RoutingOptions settings{options.k, options.scoring, options.normalizes};
+  const dnn::RoutingOptions settings{options.k, options.scoring, options.normalises};
   dnn::RoutingOptions with_bias = settings;
   with_bias.bias = if_defined(options.bias);
   const dnn::Routing routing = dnn::route(client, logits.device_tensor(), with_bias);

@@ -36,11 +36,11 @@ Tensor convolve(bool is_transposed, const Tensor& x, const Tensor& weight, const
     std::vector gradients{blanks[0].make(g.client(), backward.needs[0]), blanks[1].make(g.client(), backward.needs[1]),
                           g};
     if (backward.needs[0]) {
-      dnn::convolution_data_gradient_into(g.client(), g.device_tensor(), backward.saved[1].device_tensor(),
+      dnn::convolution_backward_data_into(g.client(), g.device_tensor(), backward.saved[1].device_tensor(),
                                           gradients[0].device_tensor(), settings);
     }
     if (backward.needs[1]) {
-      dnn::convolution_weight_gradient_into(g.client(), g.device_tensor(), backward.saved[0].device_tensor(),
+      dnn::convolution_backward_weight_into(g.client(), g.device_tensor(), backward.saved[0].device_tensor(),
                                             gradients[1].device_tensor(), settings);
     }
     return gradients;

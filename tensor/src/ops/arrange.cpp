@@ -185,9 +185,9 @@ Tensor prim::pad(const Tensor& x, const std::vector<Padding>& padding, const Pad
   return result;
 }
 
-Tensor repeat(const Tensor& x, const Shape& counts) {
+Tensor prim::tile(const Tensor& x, const Shape& counts) {
   const Tensor tiled(x.client(), prim::tile(x.client(), x.device_tensor(), counts));
-  return with_gradient("repeat", tiled, {x}, {}, [counts, shape = x.shape()](const Backward& backward) {
+  return with_gradient("tile", tiled, {x}, {}, [counts, shape = x.shape()](const Backward& backward) {
     Tensor g = backward.gradient();
     for (int axis = -static_cast<int>(counts.rank()); axis < 0; ++axis) {
       const usize extent = magnitude(axis) > shape.rank() ? 1 : shape[axis];

@@ -1,4 +1,4 @@
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 #include <ruda/rusparse/combine.hpp>
 #include <ruda/rusparse/convert.hpp>
 #include <ruda/rusparse/product.hpp>

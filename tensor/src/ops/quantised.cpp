@@ -1,5 +1,5 @@
 #include <ruda/quant/quant.hpp>
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 #include <ruda/tensor/quantised.hpp>
 
 #include "autodiff/step.hpp"

@@ -3,7 +3,7 @@
 #include <map>
 
 #include <ruda/dsl/any_arithmetic.hpp>
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 #include <ruda/ruprim/map.hpp>
 #include <ruda/rurand/distributions.hpp>
 

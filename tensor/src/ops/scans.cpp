@@ -86,9 +86,9 @@ Tensor cumprod_gradient(const Scan& scan, const Tensor& g, const Tensor& x) {
 /// The sum of `g[j] * exp(x[i] - y[j])`, as a scan of logarithms for each sign of `g`.
 Tensor logcumsumexp_gradient(const Scan& scan, const Tensor& g, const Tensor& x) {
   constexpr f64 lowest = -std::numeric_limits<f64>::infinity();
-  const Tensor y = scan(Operator::log_sum_exp, x, widened(x.dtype()));
+  const Tensor y = scan(Operator::logsumexp, x, widened(x.dtype()));
   const auto positive_part = [&](const Tensor& weights) {
-    return exp(x + scan.back()(Operator::log_sum_exp, where((weights <= 0) | (y == lowest), lowest, log(weights) - y)));
+    return exp(x + scan.back()(Operator::logsumexp, where((weights <= 0) | (y == lowest), lowest, log(weights) - y)));
   };
   return positive_part(wide(g)) - positive_part(-wide(g));
 }
@@ -184,7 +184,7 @@ Tensor logcumsumexp(const Tensor& x, int axis, const CumulativeOptions& options)
   constexpr const char* op = "logcumsumexp";
   const Scan scan = checked_scan(op, x, axis, options);
   require_real(op, x);
-  return with_scan_gradient(op, scan, scan(Operator::log_sum_exp, x, inexact_type(x)), x, x, logcumsumexp_gradient);
+  return with_scan_gradient(op, scan, scan(Operator::logsumexp, x, inexact_type(x)), x, x, logcumsumexp_gradient);
 }
 
 IndexedValues cummin(const Tensor& x, int axis, const CumulativeOptions& options) {

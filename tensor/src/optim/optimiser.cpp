@@ -1,6 +1,6 @@
 #include <ruda/optim/optim.hpp>
 
-#include <ruda/runtime/deferral.hpp>
+#include <ruda/runtime/detail/deferral.hpp>
 #include <ruda/tensor/math.hpp>
 #include <ruda/tensor/reductions.hpp>
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include <ruda/ir/dtype.hpp>
+#include <ruda/ir/error.hpp>
 #include <ruda/runtime/shape.hpp>
-#include <ruda/tensor/file_error.hpp>
 
 #include "support/format.hpp"
 

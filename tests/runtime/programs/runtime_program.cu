@@ -58,6 +58,51 @@ void run_between_kernels(const ruda::ComputeClient& gpu, cudaStream_t stream, in
   EXPECT(all_are(data, 21));
 }
 
+/// With a temporary of ours, between slow kernels of theirs.
+void submit_between_kernels(const ruda::ComputeClient& gpu, cudaStream_t stream, int* data) {
+  add_slowly<<<1, count, 0, stream>>>(data, 2);
+  ruda::submit_to_stream(gpu, stream, [&] {
+    const ruda::Buffer<int> theirs = ruda::adopt_buffer(gpu, data, count);
+    const ruda::Buffer<int> temporary = gpu.empty<int>(count);
+    gpu.copy(theirs, temporary);
+    triple.launch(gpu, {.units = count}, temporary);
+    gpu.copy(temporary, theirs);
+  });
+  add_slowly<<<1, count, 0, stream>>>(data, 1);
+}
+
+void be_a_guest(const ruda::ComputeClient& gpu, cudaStream_t stream, int* data) {
+  CUDA(cudaMemsetAsync(data, 0, count * sizeof(int), stream));
+  submit_between_kernels(gpu, stream, data);
+  CUDA(cudaStreamSynchronize(stream));
+  EXPECT(all_are(data, 7));
+
+  // With nothing to spare, the pool must allocate during the capture.
+  gpu.sync();
+  gpu.trim_memory();
+  const std::size_t buffers = gpu.memory_usage().buffers;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  submit_between_kernels(gpu, stream, data);
+  const auto draw = [&] { ruda::default_generator().uniform(gpu, {4}).evaluate(); };
+  EXPECT(throws<ruda::ArgumentError>([&] { ruda::submit_to_stream(gpu, stream, draw); }, "Generator"));
+  CUDA(cudaStreamEndCapture(stream, &graph));
+  CUDA(cudaGraphInstantiate(&executable, graph));
+  CUDA(cudaGraphDestroy(graph));
+  for (int i = 0; i < 2; ++i) CUDA(cudaGraphLaunch(executable, stream));
+  CUDA(cudaStreamSynchronize(stream));
+  EXPECT(all_are(data, 91));
+  gpu.sync();
+  EXPECT(gpu.memory_usage().buffers > buffers);
+  CUDA(cudaGraphExecDestroy(executable));
+
+  const auto too_far = [&] { triple.launch(gpu, {.units = count + 1}, ruda::adopt_buffer(gpu, data, count)); };
+  ruda::submit_to_stream(gpu, stream, too_far);
+  CUDA(cudaStreamSynchronize(stream));
+  EXPECT(throws<ruda::BoundsError>([&] { ruda::submit_to_stream(gpu, stream, too_far); }, "triple"));
+}
+
 void hand_ours_out(const ruda::ComputeClient& client) {
   const ruda::Buffer<int> ours = client.upload(std::vector<int>(count, 1));
   add_slowly<<<1, count, 0, ruda::cuda_stream(client)>>>(ruda::device_pointer(client, ours), 4);
@@ -103,6 +148,7 @@ int main() {
   CUDA(cudaMalloc(&data, count * sizeof(int)));
   const ruda::ComputeClient gpu = ruda::ComputeClient::open("cuda:0");
   for (const cudaStream_t adopted : {stream, cudaStream_t{}, cudaStreamLegacy}) run_between_kernels(gpu, adopted, data);
+  be_a_guest(gpu, stream, data);
   hand_ours_out(gpu);
   outlive_the_stream(gpu);
   adopt_other_memory(gpu);

@@ -1,6 +1,6 @@
 """Runs the peers in pytorch/.
 
-Each takes a row's sizes, checks its result, and returns the call to time, or the milliseconds of what can run only once.
+Each takes a row's sizes, checks its result, and returns the call to time, or the milliseconds of what runs only once.
 """
 
 import functools

@@ -73,8 +73,8 @@ struct Data {
 
   void call(const ComputeClient& client, const std::vector<DeviceTensor>& copy) const {
     if (unknown == Unknown::output) return dnn::convolution_into(client, copy[1], copy[2], copy[0], options);
-    if (unknown == Unknown::x) return dnn::convolution_data_gradient_into(client, copy[0], copy[2], copy[1], options);
-    dnn::convolution_weight_gradient_into(client, copy[0], copy[1], copy[2], options);
+    if (unknown == Unknown::x) return dnn::convolution_backward_data_into(client, copy[0], copy[2], copy[1], options);
+    dnn::convolution_backward_weight_into(client, copy[0], copy[1], copy[2], options);
   }
 
   Layer layer;

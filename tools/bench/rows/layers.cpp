@@ -66,7 +66,7 @@ std::vector<Op> elementwise_ops() {
       {"embedding",
        [](Maker& m) -> Run {
     const DeviceTensor table = m.numbers({8192, 768});
-    return [=, ids = m.indices({m.batch * 1024}, 8192)] { return dnn::embedding(m.client, table, ids); };
+    return [=, ids = m.indices({m.batch * 1024}, 8192)] { return dnn::embedding(m.client, ids, table); };
   }},
   };
 }
@@ -84,7 +84,7 @@ Run embedding_backward(Maker& m) {
 Run mixture(Maker& m) {
   const DeviceTensor logits = m.numbers({m.batch * 64, 64});
   return [=, x = m.numbers({m.batch * 64, 4096})] {
-    const dnn::Routing routing = dnn::route(m.client, logits, {.k = 4, .normalizes = false});
+    const dnn::Routing routing = dnn::route(m.client, logits, {.k = 4, .normalises = false});
     const dnn::ExpertGroups groups = dnn::group_by_expert(m.client, routing.experts, 64);
     return dnn::combine(m.client, dnn::dispatch(m.client, x, groups), routing.weights, groups);
   };

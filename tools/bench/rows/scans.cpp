@@ -26,7 +26,7 @@ bool nothing_else() { return true; }
 
 prim::ScanTiling tiling_of(const Bench& bench) {
   const auto setting = [&](const char* name) { return static_cast<u32>(bench[name]); };
-  return {setting("units"), setting("items"), setting("groups")};
+  return {setting("units"), setting("items"), setting("min_groups")};
 }
 
 /// Replaces the first `n` words of each copy by a function of them.
@@ -199,7 +199,7 @@ Result search(Bench& bench) {
 const Settings large{{"n", 1 << 28}};
 
 Settings tiled(Settings settings) {
-  settings.insert({{"units", 0}, {"items", 0}, {"groups", 0}});
+  settings.insert({{"units", 0}, {"items", 0}, {"min_groups", 0}});
   return settings;
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 prim::SortOptions options_of(const Bench& bench) {
   const auto setting = [&](const char* name) { return static_cast<u32>(bench[name]); };
-  return {.tiling = {setting("units"), setting("items"), setting("resident"), setting("window")}};
+  return {.tiling = {setting("units"), setting("items"), setting("min_groups"), setting("window")}};
 }
 
 int count_of(const Bench& bench) {
@@ -88,7 +88,7 @@ Result sort_segments(Bench& bench) {
   return result;
 }
 
-const Settings defaults{{"n", 1 << 28}, {"units", 0}, {"items", 0}, {"resident", 0}, {"window", 0}};
+const Settings defaults{{"n", 1 << 28}, {"units", 0}, {"items", 0}, {"min_groups", 0}, {"window", 0}};
 const AtThreeSizes key_rows("prim.sort_keys", 0.9, 1.25, defaults, [](Bench& bench) { return sort(bench, false); });
 const AtThreeSizes pair_rows("prim.sort_pairs", 0.9, 1.2, defaults, [](Bench& bench) { return sort(bench, true); });
 const AtThreeSizes less_rows("prim.sort_less", 0.7, 1, {{"n", 1 << 26}}, sort_by_less);

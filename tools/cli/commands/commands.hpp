@@ -22,6 +22,14 @@ int show_llvm(const CompileRequest& request, bool optimized, const std::string& 
 int show_ptx(const CompileRequest& request, const std::string& output);
 int show_sass(const CompileRequest& request, const std::string& output);
 
+struct ExportRequest {
+  std::string folder = ".";
+  std::string name;  ///< Empty means the kernel's own.
+  bool cubins = false;
+};
+
+int export_kernel(CompileRequest request, const ExportRequest& wanted);
+
 int stats(const CompileRequest& request, bool json);
 int pipeline(const CompileRequest& request, bool summary_only, bool json);
 int dump(const Command& program, const std::string& folder);

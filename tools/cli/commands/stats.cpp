@@ -1,6 +1,6 @@
 #include <cctype>
 
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 
 #include "commands/commands.hpp"
 #include "output/json.hpp"
@@ -61,7 +61,7 @@ int stats(const CompileRequest& request, bool json) {
   const Compilation compiled = compile(request);
   const Program& program = compiled.program;
   const codegen::Target& target = compiled.options.target;
-  const codegen::Footprint footprint(program.function());
+  const detail::Footprint footprint(program.function());
   const std::string variant = compiled.describe_variant();
 
   Sheet sheet;

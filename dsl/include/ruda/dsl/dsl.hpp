@@ -20,6 +20,7 @@
 #include <ruda/dsl/output.hpp>
 #include <ruda/dsl/plane.hpp>
 #include <ruda/dsl/position.hpp>
+#include <ruda/dsl/ptx_function.hpp>
 #include <ruda/dsl/sync.hpp>
 #include <ruda/dsl/target.hpp>
 #include <ruda/dsl/tensor_cores.hpp>

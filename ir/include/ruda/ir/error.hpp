@@ -34,6 +34,12 @@ class ArgumentError : public Error {
   using Error::Error;
 };
 
+/// A file cannot be read or written, or does not hold what it should. The message names it.
+class FileError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A device is missing, or it or its driver failed.
 class DeviceError : public Error {
  public:

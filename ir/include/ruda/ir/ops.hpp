@@ -83,6 +83,9 @@ enum class Shuffle : u8 { index, butterfly, up, down };
 enum class Combine : u8 { add, mul, min, max, bit_and, bit_or, bit_xor };
 enum class Scan : u8 { inclusive, exclusive };
 
+/// Whether its text is code, which unlike a name or a message is part of what a kernel computes.
+constexpr bool holds_ptx(Op op) { return op == Op::ptx || op == Op::ptx_module; }
+
 /// Hardware that only some targets have. The CPU device has a model of all but `inline_ptx`.
 enum class Feature : u8 {
   inline_ptx,        ///< Every GPU.

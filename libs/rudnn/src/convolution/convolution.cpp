@@ -134,7 +134,7 @@ Call forward_call(const ComputeClient& client, const DeviceTensor& x, const Devi
 
 Call data_call(const ComputeClient& client, const DeviceTensor& given, const DeviceTensor& weight, const Shape& x,
                const ConvolutionOptions& options) {
-  Call call(client, "convolution_data_gradient", {"the output's gradient", given}, {"the weight", weight}, x,
+  Call call(client, "convolution_backward_data", {"the output's gradient", given}, {"the weight", weight}, x,
             weight.shape(), options);
   call.check_gradient(given);
   return call;
@@ -142,7 +142,7 @@ Call data_call(const ComputeClient& client, const DeviceTensor& given, const Dev
 
 Call weight_call(const ComputeClient& client, const DeviceTensor& given, const DeviceTensor& x, const Shape& weight,
                  const ConvolutionOptions& options) {
-  Call call(client, "convolution_weight_gradient", {"x", x}, {"the output's gradient", given}, x.shape(), weight,
+  Call call(client, "convolution_backward_weight", {"x", x}, {"the output's gradient", given}, x.shape(), weight,
             options);
   call.check_gradient(given);
   return call;
@@ -167,7 +167,7 @@ void convolution_into(const ComputeClient& client, const DeviceTensor& x, const 
   forward_call(client, x, weight, options).run_forward(out);
 }
 
-DeviceTensor convolution_data_gradient(const ComputeClient& client, const DeviceTensor& output_gradient,
+DeviceTensor convolution_backward_data(const ComputeClient& client, const DeviceTensor& output_gradient,
                                        const DeviceTensor& weight, const Shape& x_shape,
                                        const ConvolutionOptions& options) {
   const Call call = data_call(client, output_gradient, weight, x_shape, options);
@@ -176,13 +176,13 @@ DeviceTensor convolution_data_gradient(const ComputeClient& client, const Device
   return out;
 }
 
-void convolution_data_gradient_into(const ComputeClient& client, const DeviceTensor& output_gradient,
+void convolution_backward_data_into(const ComputeClient& client, const DeviceTensor& output_gradient,
                                     const DeviceTensor& weight, const DeviceTensor& out,
                                     const ConvolutionOptions& options) {
   data_call(client, output_gradient, weight, out.shape(), options).run_data_gradient(out);
 }
 
-DeviceTensor convolution_weight_gradient(const ComputeClient& client, const DeviceTensor& output_gradient,
+DeviceTensor convolution_backward_weight(const ComputeClient& client, const DeviceTensor& output_gradient,
                                          const DeviceTensor& x, const Shape& weight_shape,
                                          const ConvolutionOptions& options) {
   const Call call = weight_call(client, output_gradient, x, weight_shape, options);
@@ -191,7 +191,7 @@ DeviceTensor convolution_weight_gradient(const ComputeClient& client, const Devi
   return out;
 }
 
-void convolution_weight_gradient_into(const ComputeClient& client, const DeviceTensor& output_gradient,
+void convolution_backward_weight_into(const ComputeClient& client, const DeviceTensor& output_gradient,
                                       const DeviceTensor& x, const DeviceTensor& out,
                                       const ConvolutionOptions& options) {
   weight_call(client, output_gradient, x, out.shape(), options).run_weight_gradient(out);

@@ -22,7 +22,7 @@ void apply(const ComputeClient& client, std::string_view op, Use use, const Acti
            std::initializer_list<Named> inputs, std::initializer_list<Named> outputs) {
   const auto& [first_name, first] = *inputs.begin();
   require_float_tensor(client, op, first_name, first);
-  std::vector<prim::Input> read{options.checked_parameter(op)};
+  std::vector<prim::Input> read{ruda::detail::checked_parameter(op, options)};
   for (const auto& [name, tensor] : inputs) {
     require_tensor(client, op, name, tensor, first.shape(), first.dtype());
     read.emplace_back(tensor);
@@ -52,17 +52,6 @@ DeviceTensor spread_slopes(const ComputeClient& client, std::string_view op, con
 }
 
 }  // namespace
-
-f64 ActivationOptions::checked_parameter(std::string_view op) const {
-  const std::optional<f64> usual = default_parameter(activation);
-  if (!parameter) return usual.value_or(0);
-  const f64 given = *parameter;
-  if (!usual) refuse(op, format("the activation has no parameter, but is given {}", given));
-  const bool divides = activation == Activation::celu || activation == Activation::softplus;
-  if (!std::isfinite(given) || (divides && given == 0))
-    refuse(op, format("the parameter is {}, but must be finite{}", given, divides ? " and not 0" : ""));
-  return given;
-}
 
 DeviceTensor activate(const ComputeClient& client, const DeviceTensor& x, const ActivationOptions& options) {
   DeviceTensor out = empty_in_order_of(client, x);
@@ -140,3 +129,16 @@ PreluGradients prelu_backward(const ComputeClient& client, const DeviceTensor& o
 }
 
 }  // namespace ruda::dnn
+
+ruda::f64 ruda::detail::checked_parameter(std::string_view op, const dnn::ActivationOptions& options) {
+  using namespace dnn;
+  const auto& [activation, parameter] = options;
+  const std::optional<f64> usual = default_parameter(activation);
+  if (!parameter) return usual.value_or(0);
+  const f64 given = *parameter;
+  if (!usual) refuse(op, format("the activation has no parameter, but is given {}", given));
+  const bool divides = activation == Activation::celu || activation == Activation::softplus;
+  if (!std::isfinite(given) || (divides && given == 0))
+    refuse(op, format("the parameter is {}, but must be finite{}", given, divides ? " and not 0" : ""));
+  return given;
+}

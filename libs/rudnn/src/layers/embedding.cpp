@@ -27,7 +27,7 @@ Shape embedded_shape(const ComputeClient& client, std::string_view op, std::stri
 
 }  // namespace
 
-DeviceTensor embedding(const ComputeClient& client, const DeviceTensor& table, const DeviceTensor& indices) {
+DeviceTensor embedding(const ComputeClient& client, const DeviceTensor& indices, const DeviceTensor& table) {
   const Shape shape = embedded_shape(client, "embedding", "the table", table, indices);
   const DeviceTensor column = prim::contiguous(client, indices).reshape({indices.element_count(), 1});
   return sum_rows(client, "embedding", table, column).reshape(shape);

@@ -30,7 +30,7 @@ Router router_for(const ComputeClient& client, std::string_view op, const Device
   const usize count = logits.shape()[1];
   if (options.k == 0 || options.k > count)
     refuse(op, format("k is {}, but must be from 1 to the {} experts", options.k, count));
-  return {logits.dtype(), static_cast<u32>(divide_up(count, plane_size)), options.scoring, options.normalizes};
+  return {logits.dtype(), static_cast<u32>(divide_up(count, plane_size)), options.scoring, options.normalises};
 }
 
 /// `x` has a row for each token, or else for each slot.

@@ -14,7 +14,7 @@ struct Router {
   DType dtype;
   u32 held;  ///< Experts for each lane.
   ExpertScoring scoring;
-  bool normalizes;
+  bool normalises;
   std::optional<DType> bias_dtype{};
 
   friend auto operator<=>(const Router&, const Router&) = default;

@@ -91,7 +91,7 @@ void trace_route(Parameters& parameters, const Router& router) {
       weights(token, slot) = weight;
     });
   });
-  if (!router.normalizes) return;
+  if (!router.normalises) return;
   for_(UNIT_POS_PLANE, k, plane_size,
        [&](const Val<u32>& slot) { weights(token, slot) /= select(total == 0, 1, total); });
 }
@@ -115,13 +115,13 @@ void trace_route_backward(Parameters& parameters, const Router& router) {
   for_(0, experts.shape(1), [&](const Val<usize>& slot) {
     const AnyVal expert = experts.load({token, slot});
     check_index("route_backward", "expert", expert, held.count);
-    const Val<T> share = weight(slot) * (given.load({token, slot}).to<T>() - (router.normalizes ? Val<T>(total) : 0));
+    const Val<T> share = weight(slot) * (given.load({token, slot}).to<T>() - (router.normalises ? Val<T>(total) : 0));
     for (u32 i = 0; i < router.held; ++i) shares[i] += select(expert.to<u32>() == held.expert(i), share, 0);
   });
   for (u32 i = 0; i < router.held; ++i) {
     if (router.scoring == ExpertScoring::sigmoid) {
       shares[i] *= sigmoid<T>(-held.logits[i]);
-    } else if (!router.normalizes) {
+    } else if (!router.normalises) {
       shares[i] -= held.scores[i] * total;
     }
     if_(held.exists(i), [&] { gradient.store({token, held.expert(i)}, shares[i]); });

@@ -13,7 +13,7 @@ namespace {
 using Kind = Operator::Kind;
 using Items = std::vector<AnyItem>;
 
-constexpr std::array kind_names{"sum", "product", "min", "max", "bit_and", "bit_or", "bit_xor", "log_sum_exp"};
+constexpr std::array kind_names{"sum", "product", "min", "max", "bit_and", "bit_or", "bit_xor", "logsumexp"};
 
 /// Each is traced at its first use, and lives as long as the program.
 template <class Key, class Trace>
@@ -41,7 +41,7 @@ bool suits(Kind kind, DType dtype) {
     case Kind::product: return true;
     case Kind::min:
     case Kind::max: return !is_complex(dtype);
-    case Kind::log_sum_exp: return is_float(dtype);
+    case Kind::logsumexp: return is_float(dtype);
     default: return is_integer(dtype) || dtype == DType::boolean;
   }
 }
@@ -90,7 +90,7 @@ AnyVal identity_of(Kind kind, DType dtype) {
     case Kind::bit_and: return Val<i64>(-1);
     case Kind::min: return AnyVal(Val<f64>(infinity)).to(dtype);
     case Kind::max:
-    case Kind::log_sum_exp: return AnyVal(Val<f64>(-infinity)).to(dtype);
+    case Kind::logsumexp: return AnyVal(Val<f64>(-infinity)).to(dtype);
     default: return Val<i32>(0);
   }
 }

@@ -22,7 +22,7 @@ Tile Tile::choose(std::string_view op, const DeviceInfo& device, usize held_byte
 
   if (wanted.units != 0) tile.units = wanted.units;
   if (wanted.items != 0) tile.items = wanted.items;
-  if (wanted.units != 0 || wanted.items != 0 || wanted.groups != 0) tile.groups = wanted.groups;
+  if (wanted.units != 0 || wanted.items != 0 || wanted.min_groups != 0) tile.groups = wanted.min_groups;
   if (tile.units % plane_size != 0 || tile.units > device.max_units || tile.items > max_items ||
       tile.units * tile.items > max_positions) {
     refuse(op, format("a tiling of {} units with {} items is impossible: a group has whole planes, at most {} units, "

@@ -13,12 +13,13 @@ namespace {
 SortTiling usual_tiling(const Job& job, u32 item_bytes) {
   const DeviceInfo& device = library::device_of(job.client);
   const usize share = device.is_gpu() ? job.count() / device.multiprocessors : 0;
-  if (share < 4096) return {.units = 256, .items = 8, .resident = 2, .window = 8};
+  if (share < 4096) return {.units = 256, .items = 8, .min_groups = 2, .window = 8};
   if (share < 12288 || job.length < 16384)
-    return {.units = 256, .items = std::min(128 / item_bytes, 16U), .resident = 2, .window = 8};
-  if (job.segments || job.length < 65536) return {.units = 384, .items = 112 / item_bytes, .resident = 3, .window = 2};
-  if (item_bytes == 4) return {.units = 384, .items = 44, .resident = 2, .window = 2};
-  return {.units = 512, .items = 288 / item_bytes, .resident = 1, .window = 4};
+    return {.units = 256, .items = std::min(128 / item_bytes, 16U), .min_groups = 2, .window = 8};
+  if (job.segments || job.length < 65536)
+    return {.units = 384, .items = 112 / item_bytes, .min_groups = 3, .window = 2};
+  if (item_bytes == 4) return {.units = 384, .items = 44, .min_groups = 2, .window = 2};
+  return {.units = 512, .items = 288 / item_bytes, .min_groups = 1, .window = 4};
 }
 
 void choose_tiling(RadixPass& pass, const Job& job, const SortTiling& asked) {
@@ -28,7 +29,7 @@ void choose_tiling(RadixPass& pass, const Job& job, const SortTiling& asked) {
   SortTiling& tiling = pass.tiling;
   tiling = usual_tiling(job, static_cast<u32>(item_bytes));
   while (device.is_gpu() && pass.shared_bytes() > device.max_shared_bytes) --tiling.items;
-  for (const auto field : {&SortTiling::units, &SortTiling::items, &SortTiling::resident, &SortTiling::window}) {
+  for (const auto field : {&SortTiling::units, &SortTiling::items, &SortTiling::min_groups, &SortTiling::window}) {
     if (asked.*field != 0) tiling.*field = asked.*field;
   }
 }

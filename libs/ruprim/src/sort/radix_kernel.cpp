@@ -369,7 +369,7 @@ const Program& digit_count_kernel(const DigitCount& count) {
 const Program& radix_pass_kernel(const RadixPass& pass) {
   static library::Kernels<RadixPass> kernels;
   return kernels.get(pass, [&] {
-    const KernelOptions options{.max_units = pass.tiling.units, .min_groups = pass.tiling.resident};
+    const KernelOptions options{.max_units = pass.tiling.units, .min_groups = pass.tiling.min_groups};
     return trace_program("prim.sort_pass", options, [&](Parameters& parameters) {
       pass.counter == DType::u32 ? RadixTile<u32>(parameters, pass).trace() : RadixTile<u64>(parameters, pass).trace();
     });

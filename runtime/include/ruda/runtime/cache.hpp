@@ -13,9 +13,12 @@ struct Config {
 
   /// Past this, the entries used least recently are removed. Zero leaves it to `RUDA_CACHE_MAX_MB`, or 1 GiB.
   u64 max_bytes = 0;
+
+  /// A folder of entries that came with the application. It is looked in first, and never changed.
+  std::string shipped_directory{};
 };
 
-/// Until `configure` is called, this follows `RUDA_CACHE_DIR` and `RUDA_CACHE_MAX_MB`.
+/// Until `configure` is called, this follows `RUDA_CACHE_DIR`, `RUDA_CACHE_MAX_MB` and `RUDA_CACHE_SHIPPED`.
 Config config();
 void configure(Config config);
 

@@ -70,7 +70,7 @@ class CudaModule {
     return load(client, std::as_bytes(std::span(image)));
   }
 
-  /// Also throws `ArgumentError` if the file cannot be read.
+  /// Also throws `FileError` if the file cannot be read.
   static CudaModule load_file(const ComputeClient& client, const std::string& path);
 
   // Moving copies, so that no module is ever empty.

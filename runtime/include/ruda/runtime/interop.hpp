@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include <ruda/runtime/client.hpp>
@@ -23,6 +24,12 @@ void* lend_memory(const ComputeClient& client, const RawBuffer& buffer);
 /// A client on the GPU of `client` that submits its work to `stream`, which must outlive it, its graphs and its pending
 /// reads. Once one of its kernels has failed or printed, its next call does all that `sync` does.
 ComputeClient adopt_stream(const ComputeClient& client, CUstream_st* stream);
+
+/// Collects what `submit` gives to `client`, under the rules of `ComputeClient::capture`, and queues it on `stream`. It
+/// comes after the client's earlier work and before its later work. If other code is capturing the stream, the work
+/// joins that graph, which keeps its kernels and buffers. A kernel's failure is thrown by a later call of this, or by
+/// `sync`.
+void submit_to_stream(const ComputeClient& client, CUstream_st* stream, const std::function<void()>& submit);
 
 /// The client's stream, which other code may use for as long as the client lasts. Throws `ArgumentError` on the CPU
 /// device, and in a capture, which would not see that work.

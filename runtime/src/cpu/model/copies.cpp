@@ -31,7 +31,7 @@ Model::Transfer Model::transfer_of(const Call& call) const {
     return {{{0, call.pointer(far.operand), bytes}}, bytes};
   }
 
-  const auto map = codegen::TensorMapUse::of(kernel_->function, memory);
+  const auto map = TensorMapUse::of(kernel_->function, memory);
   const MappedView view(kernel_->footprint.params[map.param], static_cast<const std::byte*>(group_->arguments));
   const u64 start = call.words[near.operand];
   Transfer transfer{{}, near.elements * element};

@@ -11,7 +11,7 @@ using abi::plane_size;
 using ir::Attr;
 using ir::Op;
 
-ModelledKernel::ModelledKernel(const ir::Function& canonical, codegen::Footprint needs)
+ModelledKernel::ModelledKernel(const ir::Function& canonical, Footprint needs)
     : footprint(std::move(needs)), bounds(canonical.bounds) {
   const auto is_hardware = [](const ir::Inst& inst) { return ir::info(inst.op).rule == ir::Rule::hardware; };
   if (std::ranges::none_of(canonical.insts, is_hardware)) return;
@@ -53,7 +53,7 @@ void Model::reset(const ModelledKernel& kernel, FiberGroup& group, usize shared_
   if (group.model == nullptr) return;
   const u32 count = group.group_dim[0] * group.group_dim[1] * group.group_dim[2];
   // The assembler gives a unit no more than the kernel ever asks for.
-  const u32 share = codegen::registers_at_entry(kernel.bounds, count);
+  const u32 share = registers_at_entry(kernel.bounds, count);
   const u32 registers = kernel.highest_limit != 0 ? std::min(share, kernel.highest_limit) : share;
   units_.assign(count, {.copies = {}, .stores = {}, .products = {}, .registers = registers});
   meetings_.clear();

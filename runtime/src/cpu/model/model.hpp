@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include <ruda/codegen/footprint.hpp>
+#include <ruda/codegen/detail/footprint.hpp>
 
 #include "cpu/group.hpp"
 #include "cpu/model/observer.hpp"
@@ -19,10 +19,10 @@ class Model;
 
 /// What the model reads of a kernel.
 struct ModelledKernel {
-  ModelledKernel(const ir::Function& canonical, codegen::Footprint needs);
+  ModelledKernel(const ir::Function& canonical, Footprint needs);
 
   ir::Function function;  ///< Empty if it has no hardware instructions.
-  codegen::Footprint footprint;
+  Footprint footprint;
   ir::LaunchBounds bounds;
   std::vector<std::vector<ir::Place>> places;  ///< By instruction.
   u32 highest_limit = 0;                       ///< That it raises the registers to.

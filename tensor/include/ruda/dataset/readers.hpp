@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include <ruda/dataset/dataset.hpp>
-#include <ruda/tensor/file_error.hpp>
+#include <ruda/ir/error.hpp>
 
 // Binary files of data. Whatever is wrong with one is a `FileError`. For text, see <ruda/dataset/table.hpp>.
 namespace ruda::dataset {

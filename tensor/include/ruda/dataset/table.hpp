@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include <ruda/tensor/file_error.hpp>
+#include <ruda/ir/error.hpp>
 #include <ruda/tensor/host_array.hpp>
 
 namespace ruda::dataset {

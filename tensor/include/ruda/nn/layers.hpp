@@ -174,6 +174,7 @@ struct RmsNorm {
 };
 
 /// In training it updates its running statistics, which are `f32` for halves, and in evaluation it uses them.
+/// `share` is their momentum.
 struct BatchNorm {
   BatchNorm() = default;
   BatchNorm(const Factory& factory, usize channels, const NormLayerOptions& options = {}, f64 share = 0.1);

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include <ruda/tensor/file_error.hpp>
+#include <ruda/ir/error.hpp>
 #include <ruda/tensor/host_array.hpp>
 #include <ruda/tensor/named.hpp>
 

@@ -29,10 +29,10 @@ namespace prim {
 /// `padding` is for the last axes, in their order. A negative one cuts elements off, after the others have been added.
 Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const PadOptions& options = {});
 
-}  // namespace prim
-
 /// The whole tensor `counts[i]` times along each axis: `1 2 1 2`. The shorter of the two shapes starts with ones.
-Tensor repeat(const Tensor& x, const Shape& counts);
+Tensor tile(const Tensor& x, const Shape& counts);
+
+}  // namespace prim
 
 /// Each element `count` times along an axis: `1 1 2 2`.
 Tensor repeat_interleave(const Tensor& x, i64 count, int axis);

@@ -39,15 +39,15 @@ std::vector<Builtin> convolution_ops() {
        floats,
        {sizes.begin(), sizes.end() - 1},
        [](Operands& with) { forward(with, true); }},
-      {"dnn.convolution_data_gradient", "The gradient of x[N, H, W, C] under K filters of 3 by 3", floats, sizes,
+      {"dnn.convolution_backward_data", "The gradient of x[N, H, W, C] under K filters of 3 by 3", floats, sizes,
        [](Operands& with) {
     const Layer layer(with, false);
-    dnn::convolution_data_gradient_into(with.client, layer.output, layer.weight, layer.x, layer.options);
+    dnn::convolution_backward_data_into(with.client, layer.output, layer.weight, layer.x, layer.options);
   }},
-      {"dnn.convolution_weight_gradient", "The gradient of K filters of 3 by 3 over x[N, H, W, C]", floats, sizes,
+      {"dnn.convolution_backward_weight", "The gradient of K filters of 3 by 3 over x[N, H, W, C]", floats, sizes,
        [](Operands& with) {
     const Layer layer(with, false);
-    dnn::convolution_weight_gradient_into(with.client, layer.output, layer.x, layer.weight, layer.options);
+    dnn::convolution_backward_weight_into(with.client, layer.output, layer.x, layer.weight, layer.options);
   }},
   };
 }

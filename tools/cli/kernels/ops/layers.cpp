@@ -30,7 +30,7 @@ std::vector<Builtin> elementwise() {
       {"dnn.dropout", "x[M, N] with random elements zeroed", floats(), sizes,
        [](Operands& with) { dnn::dropout(with.client, with("x", "MN"), {}); }},
       {"dnn.embedding", "The rows indices[T] of table[V, D]", floats(), table,
-       [](Operands& with) { dnn::embedding(with.client, with("table", "VD"), with("indices", "T", i64)); }},
+       [](Operands& with) { dnn::embedding(with.client, with("indices", "T", i64), with("table", "VD")); }},
   };
 }
 

@@ -11,9 +11,6 @@ namespace ruda::dnn {
 struct ActivationOptions {
   ActivationOptions(Activation chosen, std::optional<f64> given = {}) : activation(chosen), parameter(given) {}
 
-  /// The parameter, its default, or 0. One that does not suit the activation is an `ArgumentError` of `op`.
-  f64 checked_parameter(std::string_view op) const;
-
   Activation activation;
   std::optional<f64> parameter;
 };
@@ -59,3 +56,10 @@ PreluGradients prelu_backward(const ComputeClient& client, const DeviceTensor& o
                               const DeviceTensor& slopes);
 
 }  // namespace ruda::dnn
+
+namespace ruda::detail {
+
+/// The parameter, its default, or 0. One that does not suit the activation is an `ArgumentError` of `op`.
+f64 checked_parameter(std::string_view op, const dnn::ActivationOptions& options);
+
+}  // namespace ruda::detail

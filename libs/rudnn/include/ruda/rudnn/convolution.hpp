@@ -75,17 +75,17 @@ void convolution_into(const ComputeClient& client, const DeviceTensor& x, const 
 // The gradients, given that of the sums and the options of the forward call without its epilogue. That of the bias is
 // the sum of `output_gradient` over all axes but the second.
 
-DeviceTensor convolution_data_gradient(const ComputeClient& client, const DeviceTensor& output_gradient,
+DeviceTensor convolution_backward_data(const ComputeClient& client, const DeviceTensor& output_gradient,
                                        const DeviceTensor& weight, const Shape& x_shape,
                                        const ConvolutionOptions& options = {});
-void convolution_data_gradient_into(const ComputeClient& client, const DeviceTensor& output_gradient,
+void convolution_backward_data_into(const ComputeClient& client, const DeviceTensor& output_gradient,
                                     const DeviceTensor& weight, const DeviceTensor& out,
                                     const ConvolutionOptions& options = {});
 
-DeviceTensor convolution_weight_gradient(const ComputeClient& client, const DeviceTensor& output_gradient,
+DeviceTensor convolution_backward_weight(const ComputeClient& client, const DeviceTensor& output_gradient,
                                          const DeviceTensor& x, const Shape& weight_shape,
                                          const ConvolutionOptions& options = {});
-void convolution_weight_gradient_into(const ComputeClient& client, const DeviceTensor& output_gradient,
+void convolution_backward_weight_into(const ComputeClient& client, const DeviceTensor& output_gradient,
                                       const DeviceTensor& x, const DeviceTensor& out,
                                       const ConvolutionOptions& options = {});
 

@@ -17,7 +17,7 @@ struct EmbeddingOptions {
 };
 
 /// `result[i..., :] = table[indices[i...], :]`.
-DeviceTensor embedding(const ComputeClient& client, const DeviceTensor& table, const DeviceTensor& indices);
+DeviceTensor embedding(const ComputeClient& client, const DeviceTensor& indices, const DeviceTensor& table);
 
 /// The gradient of a table of `rows` rows.
 DeviceTensor embedding_backward(const ComputeClient& client, const DeviceTensor& output_gradient,

@@ -18,7 +18,7 @@ struct RoutingOptions {
   ExpertScoring scoring = ExpertScoring::softmax;
 
   /// Divides a token's weights by their sum.
-  bool normalizes = true;
+  bool normalises = true;
 
   /// Floats, `[experts]`, that are added to the scores for the choice, but not to the weights.
   std::optional<DeviceTensor> bias{};

@@ -7,8 +7,8 @@ namespace ruda::prim {
 /// What a scan combines items with: one of the usual operations, or a lambda.
 class Operator {
  public:
-  /// `min` and `max` keep a NaN. `log_sum_exp` is `log(exp(a) + exp(b))` without the overflow.
-  enum Kind : u8 { sum, product, min, max, bit_and, bit_or, bit_xor, log_sum_exp };
+  /// `min` and `max` keep a NaN. `logsumexp` is `log(exp(a) + exp(b))` without the overflow.
+  enum Kind : u8 { sum, product, min, max, bit_and, bit_or, bit_xor, logsumexp };
 
   Operator(Kind kind) : kind_(kind) {}
 

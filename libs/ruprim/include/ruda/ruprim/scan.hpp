@@ -9,9 +9,9 @@ namespace ruda::prim {
 
 /// How a kernel divides its work, for tuning. Zero leaves the choice to the library.
 struct ScanTiling {
-  u32 units = 0;   ///< In a group: a multiple of 32.
-  u32 items = 0;   ///< For each unit, up to 64. A group has at most 16,384.
-  u32 groups = 0;  ///< Leave registers for this many on a multiprocessor.
+  u32 units = 0;       ///< In a group: a multiple of 32.
+  u32 items = 0;       ///< For each unit, up to 64. A group has at most 16,384.
+  u32 min_groups = 0;  ///< Leave registers for this many on a multiprocessor.
 };
 
 struct ScanOptions {

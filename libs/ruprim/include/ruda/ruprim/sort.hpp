@@ -9,10 +9,10 @@ namespace ruda::prim {
 
 /// How a radix sort divides its work, for tuning. Zero leaves a choice to the library.
 struct SortTiling {
-  u32 units = 0;     ///< In a group: a multiple of 32, from 256 to 1024.
-  u32 items = 0;     ///< For each unit, up to 64.
-  u32 resident = 0;  ///< How many groups a multiprocessor's registers must hold.
-  u32 window = 0;    ///< How many earlier tiles a group asks for their counts at once, up to 32.
+  u32 units = 0;       ///< In a group: a multiple of 32, from 256 to 1024.
+  u32 items = 0;       ///< For each unit, up to 64.
+  u32 min_groups = 0;  ///< How many groups a multiprocessor's registers must hold.
+  u32 window = 0;      ///< How many earlier tiles a group asks for their counts at once, up to 32.
 
   friend auto operator<=>(const SortTiling&, const SortTiling&) = default;
 };

@@ -6,7 +6,7 @@
 
 #include <ruda/ir/function.hpp>
 
-namespace ruda::codegen {
+namespace ruda::detail {
 
 /// The most bytes of arguments that every driver accepts.
 inline constexpr usize max_argument_bytes = 4096;
@@ -33,6 +33,9 @@ struct TensorMapUse {
   ir::Swizzle swizzle = ir::Swizzle::none;
 
   static TensorMapUse of(const ir::Function& function, const ir::Inst& map);
+
+  /// Whether a bulk copy stores to its view.
+  bool is_stored(const ir::Function& function) const;
 
   friend bool operator==(const TensorMapUse&, const TensorMapUse&) = default;
 };
@@ -68,4 +71,4 @@ struct Footprint {
   bool waits_for_previous = false;  ///< It may start before the previous launch has ended.
 };
 
-}  // namespace ruda::codegen
+}  // namespace ruda::detail

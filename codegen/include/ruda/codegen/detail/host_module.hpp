@@ -3,9 +3,9 @@
 #include <memory>
 #include <string_view>
 
-#include <ruda/codegen/abi.hpp>
+#include <ruda/codegen/detail/abi.hpp>
 
-namespace ruda::codegen {
+namespace ruda::detail {
 
 /// Host code from `compile`, linked into this process for as long as the object lives.
 class HostModule {
@@ -19,4 +19,4 @@ class HostModule {
   abi::HostEntry entry_ = nullptr;
 };
 
-}  // namespace ruda::codegen
+}  // namespace ruda::detail

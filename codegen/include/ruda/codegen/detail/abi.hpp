@@ -6,7 +6,7 @@
 #include <ruda/ir/message.hpp>
 
 // The memory that compiled kernels and the runtime both read. It is internal, and the cache key follows its changes.
-namespace ruda::codegen::abi {
+namespace ruda::detail::abi {
 
 inline constexpr u32 plane_size = 32;
 
@@ -105,4 +105,4 @@ struct HostGroup {
 /// Runs the units from `begin` up to `end`, in order.
 using HostEntry = void (*)(HostGroup* group, u32 begin, u32 end);
 
-}  // namespace ruda::codegen::abi
+}  // namespace ruda::detail::abi
