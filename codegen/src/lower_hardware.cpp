@@ -16,12 +16,12 @@ bool is_collective(Op op) { return op == Op::ldmatrix || op == Op::stmatrix || o
 
 }  // namespace
 
-/// Reports `given` unless it names groups of the cluster, and returns `is_valid`.
-Value* Lowering::check_group(ir::Id id, Value* is_valid, Value* given) {
+/// Reports the group or the mask `given` unless it `is_valid`, which it returns.
+Value* Lowering::check_group(ir::Id id, Value* is_valid, Value* given, Fault fault) {
   when(builder_.CreateNot(is_valid), [&] {
     report(site_of(id),
            {builder_.CreateZExt(given, builder_.getInt64Ty()), builder_.getInt64(function_.bounds.cluster_size()),
-            builder_.getInt64(FaultCode{Fault::bad_group}.pack())});
+            builder_.getInt64(FaultCode{fault}.pack())});
     return nullptr;
   });
   return is_valid;
@@ -116,6 +116,11 @@ Value* Lowering::checked_call(HardwareCall& call) {
     Value* existing = builder_.CreateAnd(mask, (1U << function_.bounds.cluster_size()) - 1);
     check_group(call.id, builder_.CreateICmpEQ(existing, mask), mask);
     mask = existing;
+    if (!function_[inst.operands[call.places[1].operand]].type.is_global()) {
+      Value* group = operand(*ir::find_derivation(function_, inst.operands[0], Op::remote), 1);
+      Value* is_another = builder_.CreateICmpNE(group, position(Op::group_pos_cluster));
+      all_valid = builder_.CreateAnd(all_valid, check_group(call.id, is_another, group, Fault::own_group));
+    }
     when(builder_.CreateAnd(builder_.CreateNot(all_valid), last_valid), [&] {
       HardwareCall dropped = call;
       dropped.is_dropped = true;

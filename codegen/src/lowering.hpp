@@ -133,7 +133,7 @@ class Lowering {
   void derive_memory(ir::Id id);
   Value* checked_call(HardwareCall& call);
   Value* check_place(const HardwareCall& call, const ir::Place& place);
-  Value* check_group(ir::Id id, Value* is_valid, Value* given);
+  Value* check_group(ir::Id id, Value* is_valid, Value* given, abi::Fault fault = abi::Fault::bad_group);
   void pin_matrix_vars();
 
   // lower_message.cpp

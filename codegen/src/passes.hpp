@@ -29,6 +29,10 @@ void mark_cache_hint(llvm::Instruction& access, ir::Cache cache);
 /// Turns marked accesses into assembly, now that their alignment is known.
 void apply_cache_hints(llvm::Function& function);
 
+/// CUDA 13.0's assembler multiplies a loop's constant step when it unrolls it. If that overflows, the loop runs wrongly
+/// or forever.
+void forbid_unrolling_wide_steps(llvm::Function& function);
+
 /// Rewrites what the optimiser can produce and LLVM 22's NVPTX back end gets wrong.
 void repair(llvm::Function& function);
 

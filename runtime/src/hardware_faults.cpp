@@ -56,6 +56,9 @@ std::string describe_hardware_fault(const ProgramState& program, const ir::Inst&
                  ? format("of_group({}), but a cluster has {} groups", failure.values[0], failure.values[1])
                  : format("a multicast to the groups {:#b}, but a cluster has {}", failure.values[0],
                           failure.values[1]);
+    case Fault::own_group:
+      return format("from shared memory, {} copies only to another group's, but {} is its own", name,
+                    failure.values[0]);
     case Fault::deadlock: return format("deadlock: it waits for {}", awaited(inst.op));
     case Fault::partial_plane: return format("{} needs every unit of its plane or team, but some are missing", name);
     case Fault::barrier_not_made: return format("{} uses a Barrier that has not been initialised", name);

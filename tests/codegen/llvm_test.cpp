@@ -98,6 +98,17 @@ TEST_CASE("a choice of -1 or 0 keeps its sign as a float", "[codegen][llvm]") {
   CHECK_THAT(both.ptx("sm_90", unchecked()), !Catch::Contains("cvt.rn.bf16"));
 }
 
+TEST_CASE("ptxas may not unroll a loop whose step it would overflow", "[codegen][llvm]") {
+  const auto with_step = [](u32 step) {
+    return Kernel{"strides", [&](Array<u32>& out) {
+      // LLVM leaves a loop with a barrier as it is.
+      for_(out[0], out[1], step, [&] { sync_group(); });
+    }}.ptx("sm_90", unchecked());
+  };
+  CHECK_THAT(with_step((1U << 30) + 1), Catch::Contains("nounroll"));
+  CHECK_THAT(with_step(1001), !Catch::Contains("nounroll"));
+}
+
 TEST_CASE("a float that becomes a single bit is not inverted", "[codegen][llvm]") {
   const ComputeClient client = each_device();
   const Kernel narrow{"narrow", [](const Array<f32>& x, Array<bool>& out) {

@@ -133,6 +133,44 @@ TEST_CASE("for_ with constant steps stops at the limits too", "[dsl]") {
   CHECK(results<i32>(each_device(), 6, body) == Ints{128, 3, 4, 4, 0, 3210});
 }
 
+// CUDA 13.0's assembler gets these wrong if it may unroll them.
+TEMPLATE_TEST_CASE("loops take constant steps of a large part of their type's range", "[dsl]", u16, i32, u32, u64) {
+  using T = TestType;
+  __extension__ using Wide = __int128;
+  constexpr T high = std::numeric_limits<T>::max();
+  const std::vector<T> ends{0, 1, 3, high / 5, high / 3, high / 2, high / 2 + 9, high - 1, high};
+  std::vector<T> steps;
+  for (const int part : {2, 3, 4, 6, 8, 14, 16, 30, 64})
+    steps.insert(steps.end(), {T(high / part + 1), T(high / part + 2)});
+
+  std::vector<u64> expected;
+  for (const T end : ends) {
+    for (const T step : steps) {
+      u64 counted = 0;
+      u64 waited = 0;
+      for (Wide i = 1; i < end; i += step) counted = 3 * counted + 1;
+      for (T left = end; left > step; left -= step) waited = 3 * waited + 1;
+      expected.insert(expected.end(), {counted, waited});
+    }
+  }
+  const Kernel strides{"strides", [&](const Array<T>& in, Array<u64>& out) {
+    Var<usize> at = 2 * steps.size() * UNIT_POS;
+    for (const T step : steps) {
+      for_<T>(1, in[UNIT_POS], step, [&] { out[at] = 3 * out[at] + 1; });
+      Var<T> left = in[UNIT_POS];
+      while_([&] { return left > step; }, [&] {
+        out[at + 1] = 3 * out[at + 1] + 1;
+        left -= step;
+      });
+      at += 2;
+    }
+  }};
+  const ComputeClient client = each_device();
+  const Buffer<u64> out = client.zeros<u64>(expected.size());
+  strides.launch_unchecked(client, {.units = ends.size()}, client.upload(ends), out);
+  CHECK(client.read(out) == expected);
+}
+
 TEST_CASE("for_ reads its bounds once", "[dsl]") {
   const auto body = [](Array<i32>& out) {
     Var<i32> end = 3;

@@ -79,6 +79,22 @@ TEST_CASE("on the CPU device, a copy that is not waited for has not landed", "[h
   CHECK(got == std::vector<u32>{~0U, ~0U, 1, 5, 0, 0, 0, 0, 77, 2, 3, 4});
 }
 
+TEST_CASE("a bulk copy within one group's shared memory is reported, and its bytes count", "[hardware]") {
+  const ComputeClient client = each_device();
+  if (!has_or_skip(client, {Feature::bulk_copy})) return;
+  Kernel{"inward", {.cluster = 2}, [] {
+    Shared<u32> buffer(8);
+    const Barrier landed(1);
+    if_(GROUP_POS_CLUSTER == 1, [&] {
+      landed.arrive_expecting(16);
+      bulk_load(buffer.of_group(1)[4], buffer[0], 4, landed.of_group(1));
+      landed.wait(0);
+    });
+    sync_cluster();
+  }}.launch(client, {.groups = 2});
+  CHECK_FAILS(client.sync(), BoundsError, line(-5), "another group's, but 1 is its own");
+}
+
 TEST_CASE("bulk copies go to shared memory, to another group's, to several, and back", "[hardware]") {
   const ComputeClient client = each_device();
   if (!has_or_skip(client, {Feature::bulk_copy})) return;

@@ -13,7 +13,7 @@ from typing import Any
 import torch  # type: ignore[import-not-found, unused-ignore]
 import transformers  # type: ignore[import-not-found, unused-ignore]
 
-STEPS, BATCH, LENGTH, RATE, NEW_TOKENS = 20, 2, 8, 1e-3, 8
+STEPS, BATCH, LENGTH, NEW_TOKENS = 20, 2, 8, 8
 
 
 def output_of(*command: object) -> str:
@@ -27,12 +27,12 @@ def rate_factor(step: int) -> float:
     return 0.1 + 0.45 * (1 + math.cos(math.pi * (step - rising) / (STEPS - rising)))
 
 
-def train(model: Any, tokens: list[int]) -> list[float]:
+def train(model: Any, tokens: list[int], rate: float) -> list[float]:
     """The losses of the sample's recipe, on the first batches of the text."""
     matrices = [parameter for parameter in model.parameters() if parameter.dim() == 2]
     vectors = [parameter for parameter in model.parameters() if parameter.dim() != 2]
     groups = [{"params": matrices, "weight_decay": 0.1}, {"params": vectors, "weight_decay": 0.0}]
-    optimiser = torch.optim.AdamW(groups, RATE, (0.9, 0.95))
+    optimiser = torch.optim.AdamW(groups, rate, (0.9, 0.95))
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate_factor)
     losses = []
     for step in range(STEPS):
@@ -49,9 +49,12 @@ def train(model: Any, tokens: list[int]) -> list[float]:
 
 
 def main(binaries: Path, folder: Path, text: Path) -> int:
+    config = transformers.GPT2Config.from_pretrained(folder)
+    # With larger weights or steps, training is chaotic, and any two orders of rounding soon part.
+    config.initializer_range = 1.2 / math.sqrt(config.n_embd)
+    rate = 0.004 / math.sqrt(config.n_embd)
     if not (folder / "model.safetensors").exists():
         torch.manual_seed(0)
-        config = transformers.GPT2Config.from_pretrained(folder, initializer_range=0.3)
         transformers.GPT2LMHeadModel(config).save_pretrained(folder)
     model = transformers.GPT2LMHeadModel.from_pretrained(folder).eval()
     tokeniser = transformers.GPT2Tokenizer.from_pretrained(folder)
@@ -63,12 +66,12 @@ def main(binaries: Path, folder: Path, text: Path) -> int:
     tokens = [int(word) for word in shown.splitlines()[1].split()]
     print(f"greedy tokens {tokens}, and of transformers {wanted}")
 
-    settings = ["--steps", STEPS, "--batch", BATCH, "--length", LENGTH, "--rate", RATE, "--in-order"]
+    settings = ["--steps", STEPS, "--batch", BATCH, "--length", LENGTH, "--rate", rate, "--in-order"]
     shown = output_of(binaries / "sample_gpt2_train", folder, text, *settings)
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", shown)]
-    theirs = train(model, tokeniser.encode(text.read_text()))
+    theirs = train(model, tokeniser.encode(text.read_text()), rate)
     errors = [abs(a - b) for a, b in zip(losses, theirs, strict=True)]
-    print(f"losses from {losses[0]} to {losses[-1]} differ by at most {max(errors):.2g}")
+    print(f"losses {losses}\ndiffer by", *(f"{error:.1e}" for error in errors))
     return 0 if tokens == wanted and all(error < 1e-3 for error in errors) else 1
 
 

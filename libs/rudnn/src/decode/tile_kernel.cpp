@@ -168,26 +168,27 @@ void Tile::store(const Val<u32>& element, const Partial& partial) const {
 void Tile::merge_cluster(const Val<u32>& count) const {
   const u32 units = plan.planes * plane_size;
   const auto share = static_cast<u32>(2 * divide_up(plan.rows * plan.cache.value_size, 2 * plan.cluster));
-  Shared<f32> outbox(2 * share * plan.cluster, "outbox");
-  Shared<f32> inbox(outbox.size(), "inbox");
+  const u32 inbox = 2 * share * plan.cluster;  // It follows the outbox, in which a group's own part stays.
+  Shared<f32> mail(2 * inbox, "mail");
   const Barrier received = (*received_)[0];
   for_(UNIT_POS, share * plan.cluster, units, [&](const Val<u32>& element) {
     const Partial part = merge_planes(min(element, count - 1));
-    outbox.store<2>(2 * element, {part.log_total(), part.result()});
+    mail.store<2>(2 * element, {part.log_total(), part.result()});
   });
   async_fence();
   sync_group();
-  if_(UNIT_POS < plan.cluster, [&] {
-    bulk_load(inbox.of_group(UNIT_POS)[2 * share * split_], outbox[2 * share * UNIT_POS], 2 * share,
+  if_((UNIT_POS < plan.cluster) & (UNIT_POS != split_), [&] {
+    bulk_load(mail.of_group(UNIT_POS)[inbox + 2 * share * split_], mail[2 * share * UNIT_POS], 2 * share,
               received.of_group(UNIT_POS));
   });
-  if_(UNIT_POS == 0, [&] { received.arrive_expecting(inbox.size() * sizeof(f32)); });
+  if_(UNIT_POS == 0, [&] { received.arrive_expecting((inbox - 2 * share) * sizeof(f32)); });
   received.wait(0);
   cluster_signal();
   for_(split_ * share + UNIT_POS, min(split_ * share + share, count), units, [&](const Val<u32>& element) {
     std::vector<Partial> parts;
     for (u32 split = 0; split < plan.cluster; ++split) {
-      const auto sent = inbox.load<2>(2 * (element % share + split * share));
+      const auto sent =
+          mail.load<2>(select(split == split_, 0, Val<u32>(inbox)) + 2 * (element % share + split * share));
       parts.push_back(Partial::from(sent[0], sent[1]));
     }
     store(element, merge(parts));

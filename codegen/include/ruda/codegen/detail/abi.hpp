@@ -23,6 +23,7 @@ struct Failure {
 enum class Fault : u8 {
   out_of_bounds,
   misaligned,
+  own_group,
   bad_group,
   deadlock,
   partial_plane,
