@@ -56,7 +56,7 @@ int main() try {
   std::cout << world.ranks() << " ranks on " << world.client().device().name << " took the loss from " << together[0]
             << " to " << together[steps - 1] << '\n';
   const std::vector<f64> alone = train(distributed::World(world.client()), data, whole_batch);
-  sample::expect_near("the losses and weights", {together.begin(), together.end()}, alone, 1e-5);
+  sample::expect_near("the record of losses and weights", {together.begin(), together.end()}, alone, 1e-5);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -53,7 +53,7 @@ class Compilation {
 
     constexpr auto assembly = llvm::CodeGenFileType::AssemblyFile;
     if (options_.target.is_gpu()) {
-      artifact_.code = emit(module_, *machine_, assembly);
+      artifact_.code = avoid_assembler_faults(emit(module_, *machine_, assembly));
       finish_stage("ptx", "ptx", [&] { return artifact_.code; });
     } else {
       const auto copy = options_.keep_stages ? llvm::CloneModule(module_) : nullptr;

@@ -83,7 +83,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine, const Target& 
     narrow_comparisons(function);
     repair(function);
     apply_cache_hints(function);
-    if (target.is_gpu() && !is_short) forbid_unrolling_wide_steps(function);
+    if (target.is_gpu() && !is_short) avoid_assembler_faults(function);
     // At its highest level, the back end would run GVN again.
     if (!is_short && is_too_large_for_gvn(function)) machine.setOptLevel(llvm::CodeGenOptLevel::Default);
   }

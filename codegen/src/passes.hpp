@@ -29,12 +29,12 @@ void mark_cache_hint(llvm::Instruction& access, ir::Cache cache);
 /// Turns marked accesses into assembly, now that their alignment is known.
 void apply_cache_hints(llvm::Function& function);
 
-/// CUDA 13.0's assembler multiplies a loop's constant step when it unrolls it. If that overflows, the loop runs wrongly
-/// or forever.
-void forbid_unrolling_wide_steps(llvm::Function& function);
-
 /// Rewrites what the optimiser can produce and LLVM 22's NVPTX back end gets wrong.
 void repair(llvm::Function& function);
+
+/// Rewrite what NVIDIA's assembler gets wrong: some of it before the back end, and the rest in its PTX.
+void avoid_assembler_faults(llvm::Function& function);
+std::string avoid_assembler_faults(std::string_view ptx);
 
 }  // namespace ruda::codegen
 #pragma GCC visibility pop

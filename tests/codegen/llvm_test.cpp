@@ -109,6 +109,31 @@ TEST_CASE("ptxas may not unroll a loop whose step it would overflow", "[codegen]
   CHECK_THAT(with_step(1001), !Catch::Contains("nounroll"));
 }
 
+TEST_CASE("ptxas gets no product's high half that it would take for a product", "[codegen][llvm]") {
+  constexpr u64 factor = 0x9e3779b97f4a7c15;
+  const Kernel hash{"hash", [&](const Array<u64>& keys, Val<u32> scale, Array<u32>& out) {
+    for_(0, keys.len(), [&](Val<usize> i) { out[i] = cast<u32>(keys[i] * factor >> 32) * scale; });
+  }};
+  const std::vector<u64> keys{1, 77, ~u64{0}, u64{5} << 40, 123456789};
+  std::vector<u32> expected;
+  for (const u64 key : keys) expected.push_back(static_cast<u32>(key * factor >> 32) * 1001);
+  const ComputeClient client = each_device();
+  const Buffer<u32> out = client.zeros<u32>(keys.size());
+  hash.launch_unchecked(client, {}, client.upload(keys), 1001, out);
+  CHECK(client.read(out) == expected);
+  for (const char* target : {"sm_75", "sm_90"})
+    CHECK_THAT(hash.ptx(target, unchecked()),
+               Catch::Contains("shr.u64 shifted") && !Catch::Contains("mov.b64 {") && !Catch::Contains("{_,"));
+}
+
+TEST_CASE("ptxas gets no unused ballot", "[codegen][llvm]") {
+  const Kernel idle{"idle", [](Array<f32>& x) {
+    x[0] /= x[1];
+    if_(UNIT_POS < 5, [&] { x[UNIT_POS] = cast<f32>(plane_ballot(x[3] > 0) * 0); });
+  }};
+  CHECK_THAT(idle.ptx("sm_90", unchecked()), !Catch::Contains("vote"));
+}
+
 TEST_CASE("a float that becomes a single bit is not inverted", "[codegen][llvm]") {
   const ComputeClient client = each_device();
   const Kernel narrow{"narrow", [](const Array<f32>& x, Array<bool>& out) {

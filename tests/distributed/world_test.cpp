@@ -153,6 +153,7 @@ TEST_CASE("ranks under mpirun match one process with their whole batch", "[distr
   // Open MPI's settings keep it to this machine, however few cores that has.
   const RunResult result =
       run({"mpirun", "-n", count, sample}, {.environment = {{"RUDA_DEVICE", device.id},
+                                                            {"LSAN_OPTIONS", "detect_leaks=0"},  // Open MPI leaks.
                                                             {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                                                             {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
                                                             {"OMPI_MCA_rmaps_base_oversubscribe", "1"},

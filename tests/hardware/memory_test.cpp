@@ -121,7 +121,8 @@ TEST_CASE("a target without a feature names it, the target that has it, and the 
     return Kernel<void(Array<u32>&)>{"new", body}.ptx(target);
   };
   const auto copies = [](Array<u32>& a) { copy_async(Shared<u32>(4)[0], a[0], 4); };
-  CHECK_FAILS(ptx_of("sm_75", copies), CompileError, "for sm_75", line(-1), "cp.async", "needs sm_80 or newer",
+  const std::string place = line(-1);
+  CHECK_FAILS(ptx_of("sm_75", copies), CompileError, "for sm_75", place, "cp.async", "needs sm_80 or newer",
               "Feature::async_copy");
   CHECK_FAILS(ptx_of("sm_75", [](auto&) { Barrier(1).arrive(); }), CompileError, "mbarrier", "sm_80");
   CHECK_FAILS(ptx_of("sm_89", [](auto&) { Barrier(1).expect(16); }), CompileError, "bulk copy", "sm_90");

@@ -179,12 +179,15 @@ TEST_CASE("a thousand shapes need at most 40 kernels, and little workspace", "[b
   const ComputeClient client = ComputeClient::open("cpu");
   const DeviceInfo device = library::typical_device(codegen::Target::parse(GENERATE("sm_90a", "sm_80")));
   const Buffer<u8> arena = client.empty_bytes(usize{3} << 27);
+  const usize multiple = GENERATE(1, 8);
   std::mt19937 random(3);
   std::set<std::pair<ir::Hash, std::string>> kernels;
   for (int round = 0; round < 1000; ++round) {
     const auto side = [&] {
-      return round % 2 == 0 ? 1 + random() % 8192
-                            : static_cast<usize>(std::pow(8192.0, std::generate_canonical<f64, 32>(random)));
+      const usize drawn = round % 2 == 0
+                              ? 1 + random() % 8192
+                              : static_cast<usize>(std::pow(8192.0, std::generate_canonical<f64, 32>(random)));
+      return (drawn + multiple - 1) / multiple * multiple;
     };
     const std::array sides{side(), side(), side()};
     const auto [m, n, k] = sides;

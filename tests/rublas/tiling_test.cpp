@@ -79,6 +79,15 @@ TEST_CASE("mma_sync multiplies in each of its tilings, and mixes types of one by
   check_case(client, path, {DType::e5m2, {67, 66, 530}, {padded, columns}, {64, 64, 256, 2}, DType::e4m3});
 }
 
+TEST_CASE("wgmma multiplies in the pairs of tiles that only linear layers get", "[blas][tiling]") {
+  const ComputeClient client = each_device();
+  for (const auto [down, across] : {std::array{128U, 224U}, {128U, 160U}, {256U, 128U}, {64U, 128U}}) {
+    const usize m = client.device().is_gpu() ? 9000 : down + 40;
+    check_case(client, Path::wgmma,
+               {DType::bf16, {m, across + 40, 72}, {padded, columns}, {.rows = down, .columns = across, .cluster = 2}});
+  }
+}
+
 TEST_CASE("wgmma's teams take turns with whole tiles", "[blas][tiling]") {
   const ComputeClient client = each_device();
   const Path path = Path::wgmma;

@@ -72,7 +72,25 @@ u32 widest_turn(const Product& product) {
   return std::ranges::all_of(product.finish.outputs, is_half) ? 192 : 128;
 }
 
-Tiling choose_shape(const Product& product, u32 multiprocessors) {
+/// Each tiling is another kernel, so the rarer layouts choose among fewer.
+enum class Layout : u8 {
+  ragged,  ///< Bulk copies cannot take the rows of a factor, or of the output.
+  aligned,
+  linear,  ///< That of a linear layer: aligned, with halves that are contiguous along K.
+};
+
+Layout layout_of(const Product& product) {
+  const auto has_whole_lines = [](const DeviceTensor& factor) {
+    return is_aligned(factor) || is_aligned(factor.transpose());
+  };
+  if (!has_whole_lines(product.a) || !has_whole_lines(product.b) || !is_aligned(product.finish.outputs[0]))
+    return Layout::ragged;
+  const bool is_linear =
+      is_aligned(product.a) && is_aligned(product.b) && size_of(product.factors[0]) == 2 && !product.counts;
+  return is_linear ? Layout::linear : Layout::aligned;
+}
+
+Tiling choose_shape(const Product& product, u32 multiprocessors, Layout layout) {
   const Tiling& wanted = product.wanted;
   Tiling best;
   f64 least = std::numeric_limits<f64>::infinity();
@@ -88,6 +106,8 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
       best = tiling;
     }
   };
+  // Below this depth, no split can repay the launch that adds the parts.
+  const bool may_split = product.k() * size_of(product.factors[0]) > 512;
   for (Tiling tiling : {Tiling{128, 256}, Tiling{128, 192}, Tiling{128, 128}, Tiling{128, 64}, Tiling{64, 64}}) {
     // Summing 8-bit floats takes a second set of registers.
     if (tiling.columns > 192 && is_byte_float(product.factors[0])) continue;
@@ -99,14 +119,23 @@ Tiling choose_shape(const Product& product, u32 multiprocessors) {
     if (may_pair_up) consider(tiling, 1, 2);
     // Splitting fills the device once, or its last wave.
     const usize tiles = count_tiles(product, tiling.rows, tiling.columns);
-    // Below this depth, no split can repay the launch that adds the parts.
-    const bool may_split = product.k() * size_of(product.factors[0]) > 512;
-    for (usize waves = 1; may_split && waves <= 2; ++waves) consider(tiling, waves * multiprocessors / tiles, 1);
-    if (tiling.rows == 128 && tiling.columns >= 128 && tiling.columns <= widest && wanted.stages != 1) {
+    const bool is_rare =
+        layout == Layout::ragged && tiling.rows == 128 && (tiling.columns == 256 || tiling.columns == 64);
+    for (usize waves = 1; may_split && !is_rare && waves <= 2; ++waves)
+      consider(tiling, waves * multiprocessors / tiles, 1);
+    if (tiling.rows == 128 && tiling.columns >= (layout == Layout::ragged ? 192 : 128) && tiling.columns <= widest &&
+        wanted.stages != 1) {
       tiling.turns = 2;
       consider(tiling, 1, 1);
     }
   }
+  const bool is_free =
+      (wanted.rows | wanted.columns | wanted.depth | wanted.stages | wanted.cluster | wanted.turns) == 0;
+  if (layout != Layout::linear || !is_free) return best;
+  least *= 0.95;  // These are a little slower than their cycles say.
+  for (const Tiling tiling : {Tiling{128, 224}, Tiling{128, 160}, Tiling{256, 128}}) consider(tiling, 1, 2);
+  const usize splits = multiprocessors / 2 / count_tiles(product, 2 * 64, 128);
+  if (may_split && splits > 1) consider({64, 128}, splits, 2);
   return best;
 }
 
@@ -123,10 +152,10 @@ usize choose_stages(const Product& product, const Tiling& tiling, usize most) {
              : most;
 }
 
-Tiling choose_tiling(const Product& product, const DeviceInfo& device) {
+Tiling choose_tiling(const Product& product, const DeviceInfo& device, Layout layout) {
   const Tiling& wanted = product.wanted;
   const auto either = [](u32 given, usize usual) { return given != 0 ? given : static_cast<u32>(usual); };
-  Tiling tiling = choose_shape(product, device.multiprocessors);
+  Tiling tiling = choose_shape(product, device.multiprocessors, layout);
   const usize element = size_of(product.factors[0]);
   // A small tile needs deeper stages, or waiting for them would take as long as using them.
   tiling.depth = either(wanted.depth, (tiling.columns <= 64 ? 256 : 128) / element);
@@ -166,8 +195,9 @@ std::string_view why_not_wgmma(const Product& product, const DeviceInfo& device)
 
 void multiply_by_wgmma(const ComputeClient& client, Product product) {
   const DeviceInfo& device = library::device_of(client);
+  const Layout layout = layout_of(product);
   align_factors(client, product, needs_k_contiguous(product));
-  const Tiling tiling = choose_tiling(product, device);
+  const Tiling tiling = choose_tiling(product, device, layout);
   launch_tiled(client, std::move(product),
                {.body = by_wgmma::trace,
                 .name = "blas.wgmma",

@@ -21,7 +21,13 @@ Program trace_pass_of(const Pass& pass, const Tile& tile) {
                               .min_groups = tile.groups_per_multiprocessor};
   const auto body = [&](const Array<T>& in, Array<T>& out, const Array<T>& filter, const Array<T>& chirp,
                         const Val<Geometry>& geometry) {
-    follow_previous_launch();
+    if (pass.convolves && pass.chirps_output && !pass.is_whole) {
+      // Started early, the pass after this one has taken twice as long on an H100, where this one left multiprocessors
+      // idle.
+      if_target(Feature::dependent_launch, [] { wait_for_previous_launch(); });
+    } else {
+      follow_previous_launch();
+    }
     const Lines<T> lines(pass, geometry, in, out, filter, chirp);
     Shared<T> shared(2 * tile.points(), "tile");
     Group<T>(pass, tile, lines, shared, tile.units(), GROUP_POS * tile.lines, lines.count).trace();
