@@ -77,7 +77,7 @@ TEST_CASE("child faults on the GPU", "[.child]") {
   CHECK(cpu.read(cpu.zeros<i32>(1)) == Ints{0});
 }
 
-TEST_CASE("a fault names its kernel on every stream, says that it is sticky, and ends nothing", "[runtime][sticky]") {
+TEST_CASE("a fault names its kernel on every stream, says that it is sticky, and ends nothing", "[runtime]") {
   if (gpu_or_skip()) check_child("child faults on the GPU");
 }
 
@@ -87,7 +87,7 @@ TEST_CASE("child faults in a graph, and never waits", "[.child]") {
   client.capture([&] { add(client, data, 1), poke(client, data); }).replay();
 }
 
-TEST_CASE("a fault that nobody waits for is logged with its suspects", "[runtime][sticky]") {
+TEST_CASE("a fault that nobody waits for is logged with its suspects", "[runtime]") {
   if (!gpu_or_skip()) return;
   CHECK_THAT(check_child("child faults in a graph, and never waits").err,
              (Mentions{"ruda: error", R"(are "add_amount", "poke")", "RUDA_SYNC=1", "sticky"}));
@@ -102,6 +102,6 @@ TEST_CASE("child faults with RUDA_SYNC", "[.child]") {
   CHECK_FAILS(graph.replay(), DeviceError, "the only kernel", "\"poke\"", "sticky");
 }
 
-TEST_CASE("with RUDA_SYNC a fault is traced to one launch of a graph", "[runtime][sticky]") {
+TEST_CASE("with RUDA_SYNC a fault is traced to one launch of a graph", "[runtime]") {
   if (gpu_or_skip()) check_child("child faults with RUDA_SYNC");
 }
