@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ruda/dataset/dataset.hpp>
+#include <ruda/ir/error.hpp>
 
 namespace ruda::dataset {
 

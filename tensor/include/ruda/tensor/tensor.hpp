@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include <ruda/ir/error.hpp>
 #include <ruda/runtime/client.hpp>
 
 namespace ruda {
