@@ -1,6 +1,7 @@
 // Keeps code away from what NVIDIA's assembler gets wrong, in ptxas and in the driver alike.
 
 #include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringSet.h>
 #include <llvm/Analysis/AssumptionCache.h>
 #include <llvm/Analysis/LoopInfo.h>
@@ -8,6 +9,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/Support/Regex.h>
 #include <llvm/Transforms/Utils/Local.h>
 
 #include "passes.hpp"
@@ -61,15 +63,15 @@ void drop_unused_ballots(llvm::Function& function) {
   }
 }
 
-/// Calls `visit` with the whole text of each instruction of that name as LLVM writes it, and with its operands.
-void for_each_instruction(llvm::StringRef ptx, llvm::StringRef name,
-                          llvm::function_ref<void(llvm::StringRef whole, llvm::StringRef operands)> visit) {
-  for (usize at = ptx.find(name); at != llvm::StringRef::npos; at = ptx.find(name, at + 1)) {
-    const llvm::StringRef before = ptx.take_front(at).rtrim();
-    const llvm::StringRef whole = ptx.substr(at).split(';').first;
-    if (ptx.take_front(at).ends_with("\n\t") || before.ends_with("{ .reg .b32 tmp;"))
-      visit(whole, whole.drop_front(name.size()).trim());
+/// The lines that LLVM wrote, without those of inline PTX.
+std::vector<llvm::StringRef> own_lines(llvm::StringRef ptx) {
+  std::vector<llvm::StringRef> lines;
+  bool is_inline = false;
+  for (const llvm::StringRef line : llvm::split(ptx, '\n')) {
+    if (line.ends_with(" inline asm")) is_inline = line.contains("// begin");
+    if (!is_inline) lines.push_back(line);
   }
+  return lines;
 }
 
 }  // namespace
@@ -83,23 +85,29 @@ void avoid_assembler_faults(llvm::Function& function) {
 // If a `mov` takes the high half of a product, it takes that for a product itself: in a loop, `a * high(b * c)` becomes
 // `b * high(a * c)`. It understands a shift. Seen in CUDA 13.0 to 13.5.
 std::string avoid_assembler_faults(std::string_view ptx) {
+  const std::vector<llvm::StringRef> lines = own_lines(ptx);
   llvm::StringSet<> products;
-  for_each_instruction(ptx, "mul.lo.s64",
-                       [&](llvm::StringRef, llvm::StringRef operands) { products.insert(operands.split(',').first); });
+  for (llvm::StringRef line : lines) {
+    if (line.consume_front("\tmul.lo.s64")) products.insert(line.split(',').first.trim());
+  }
 
+  // For old versions of PTX, LLVM puts it in a block, with `tmp` for the unwanted half.
+  const llvm::Regex unpacking(R"(mov\.b64[[:space:]]+\{([%_a-z0-9]+), ([%_a-z0-9]+)\}, (%rd[0-9]+);)");
   std::string result;
   const char* copied = ptx.data();
-  for_each_instruction(ptx, "mov.b64", [&](llvm::StringRef whole, llvm::StringRef operands) {
-    const auto [halves, source] = operands.split("}, ");
-    if (!products.contains(source)) return;
-    const auto [low, high] = halves.drop_front().split(", ");
-    result.append(copied, whole.begin());
-    result += detail::format("{{ .reg .b64 shifted; shr.u64 shifted, {}, 32;", source.str());
-    if (low != "_") result += detail::format(" cvt.u32.u64 {}, {};", low.str(), source.str());
-    if (high != "_") result += detail::format(" cvt.u32.u64 {}, shifted;", high.str());
+  for (const llvm::StringRef line : lines) {
+    llvm::SmallVector<llvm::StringRef, 4> parts;
+    if (!line.contains("mov.b64") || !unpacking.match(line, &parts) || !products.contains(parts[3])) continue;
+    const std::string_view low = parts[1];
+    const std::string_view high = parts[2];
+    const std::string_view source = parts[3];
+    result.append(copied, parts[0].begin());
+    result += detail::format("{{ .reg .b64 shifted; shr.u64 shifted, {}, 32;", source);
+    if (low != "_") result += detail::format(" cvt.u32.u64 {}, {};", low, source);
+    if (high != "_") result += detail::format(" cvt.u32.u64 {}, shifted;", high);
     result += " }";
-    copied = whole.end() + 1;
-  });
+    copied = parts[0].end();
+  }
   return result.append(copied, ptx.data() + ptx.size());
 }
 

@@ -126,6 +126,13 @@ TEST_CASE("ptxas gets no product's high half that it would take for a product", 
                Catch::Contains("shr.u64 shifted") && !Catch::Contains("mov.b64 {") && !Catch::Contains("{_,"));
 }
 
+TEST_CASE("inline PTX that unpacks a product stays as it is", "[codegen][llvm]") {
+  const Kernel halves{"halves", [](Val<u64> a, Val<u64> b, Array<u32>& out) {
+    out[0] = inline_ptx<u32>("{ .reg .b32 low;\n\tmov.b64 {low, %0}, %1; }", a * b);
+  }};
+  CHECK_THAT(halves.ptx("sm_90"), Catch::Contains("mov.b64 {low, ") && !Catch::Contains("shifted"));
+}
+
 TEST_CASE("ptxas gets no unused ballot", "[codegen][llvm]") {
   const Kernel idle{"idle", [](Array<f32>& x) {
     x[0] /= x[1];
