@@ -7,3 +7,5 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 target_link_libraries(ruda_tensor PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ruda_stb)
 target_link_libraries(ruda PRIVATE ruda_stb)
+# Public headers describe structs and modules with Boost.Hana. An installation finds it in ruda-config.cmake.
+target_include_directories(ruda SYSTEM INTERFACE $<BUILD_INTERFACE:${Boost_INCLUDE_DIRS}>)
