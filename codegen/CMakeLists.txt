@@ -23,3 +23,9 @@ target_precompile_headers(ruda_codegen PRIVATE src/llvm.hpp)
 find_package(ZLIB REQUIRED)
 find_library(RUDA_ZSTD zstd REQUIRED)
 target_link_libraries(ruda PRIVATE ${llvm_archives} ZLIB::ZLIB ${RUDA_ZSTD})
+
+# An installation must still find the libraries of an environment, which the loader does not search.
+cmake_path(GET RUDA_ZSTD PARENT_PATH dependencies)
+if(NOT dependencies MATCHES "^(/usr)?/lib")
+  set_property(TARGET ruda APPEND PROPERTY INSTALL_RPATH ${dependencies})
+endif()
