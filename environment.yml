@@ -7,12 +7,14 @@ dependencies:
   - catch2 2.13.*
   - cli11 2.*
   - cmake >=3.25
+  - conda-gcc-specs  # The compiler then finds the environment's headers and libraries.
   - dlpack
   - fmt 9.*
   - gcc 12.*
   - gxx 12.*
   - icu
   - libboost-devel
+  - libiconv
   - lld 22.*
   - llvmdev 22.*
   - ninja

@@ -12,6 +12,9 @@ target_link_libraries(ruda PRIVATE ruda_format Threads::Threads ${CMAKE_DL_LIBS}
 target_link_options(ruda PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map LINKER:--exclude-libs,ALL LINKER:--gc-sections
   LINKER:--as-needed LINKER:--build-id LINKER:-Bsymbolic-functions)
+if(NOT RUDA_SANITIZE)
+  target_link_options(ruda PRIVATE LINKER:--no-undefined)
+endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 set(RUDA_GENERATED_INCLUDE ${PROJECT_BINARY_DIR}/include)

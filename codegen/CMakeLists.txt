@@ -1,6 +1,6 @@
 ruda_add_layer(codegen FLAVOUR none USES ruda_ir)
 
-find_program(RUDA_LLVM_CONFIG NAMES llvm-config-22 llvm-config HINTS /usr/lib/llvm-22/bin REQUIRED)
+find_program(RUDA_LLVM_CONFIG NAMES llvm-config-22 llvm-config NAMES_PER_DIR HINTS /usr/lib/llvm-22/bin REQUIRED)
 
 function(ruda_ask_llvm result)
   execute_process(COMMAND ${RUDA_LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE

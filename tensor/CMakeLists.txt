@@ -9,3 +9,6 @@ target_link_libraries(ruda_tensor PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLI
 target_link_libraries(ruda PRIVATE ruda_stb)
 # Public headers describe structs and modules with Boost.Hana. An installation finds it in ruda-config.cmake.
 target_include_directories(ruda SYSTEM INTERFACE $<BUILD_INTERFACE:${Boost_INCLUDE_DIRS}>)
+
+find_package(Iconv REQUIRED)
+target_link_libraries(ruda PRIVATE Iconv::Iconv)
