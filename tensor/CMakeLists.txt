@@ -10,5 +10,8 @@ target_link_libraries(ruda PRIVATE ruda_stb)
 # Public headers describe structs and modules with Boost.Hana. An installation finds it in ruda-config.cmake.
 target_include_directories(ruda SYSTEM INTERFACE $<BUILD_INTERFACE:${Boost_INCLUDE_DIRS}>)
 
-find_package(Iconv REQUIRED)
-target_link_libraries(ruda PRIVATE Iconv::Iconv)
+# The C library has iconv, but where GNU's is installed, its header can come first.
+find_library(RUDA_ICONV iconv)
+if(RUDA_ICONV)
+  target_link_libraries(ruda PRIVATE ${RUDA_ICONV})
+endif()
