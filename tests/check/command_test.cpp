@@ -49,7 +49,9 @@ TEST_CASE("every sample comes out of check clean", "[check][samples]") {
   for (const auto& entry : std::filesystem::directory_iterator(source_root() / "samples")) {
     if (entry.path().extension() != ".cpp") continue;
     const std::string sample = binary_folder() / ("sample_" + entry.path().stem().string());
-    const char* leaks = entry.path().stem() == "data_parallel" ? "detect_leaks=0" : "";  // Open MPI leaks.
+    const bool needs_mpi = entry.path().stem() == "data_parallel";
+    if (needs_mpi && !std::filesystem::exists(sample)) continue;
+    const char* leaks = needs_mpi ? "detect_leaks=0" : "";  // Open MPI leaks.
     const RunResult result = run_ruda({"check", "--nan", "--", sample},
                                       {.environment = {{"LSAN_OPTIONS", leaks}}, .directory = folder.path()});
     INFO(sample << ": " << result.describe());

@@ -84,12 +84,13 @@ TEST_CASE("a sweep ends with its geometric mean and its worst five, and counts i
   CHECK_THAT(table, (Mentions{"width=0: geometric mean 8.000 over 7 cases", "\n  1.000  case=0", "\n  16.000  case=4",
                               "width=1: 7 of 7 cases FAILED"}));
   CHECK_THAT(table, !Mentions{"\n  32.000"});
+  CHECK_THAT(BenchFolder().measure({}).out, Mentions{"a.one"} && !Mentions{"sweep"});
 }
 
 TEST_CASE("the chart shows each ratio, keeps text as text, and refuses other files", "[bench]") {
   if (!find_tool("python3")) return skip("python3 is not on PATH");
   const BenchFolder folder;
-  folder.measure({"--set", "width=0,1"});
+  folder.measure({"--filter", "*", "--set", "width=0,1"});
   output_of(run({script("chart"), folder.results, folder.chart, "--filter", "a.one,sweep"}));
   const std::string svg = read_file(folder.chart);
   CHECK_THAT(svg, (Mentions{"Card &amp; Co", "&lt;peer&gt;", ">0.50<", ">8.00<", "(mean of 7)", ">failed<"}));

@@ -43,12 +43,12 @@ TEST_CASE("every command has help", "[cli]") {
   for (const std::string name : {"list", "ir", "llvm", "ptx", "sass", "stats", "pipeline", "dump", "check", "profile",
                                  "cache", "devices", "doctor"}) {
     CHECK_THAT(help, Mentions{"\n  " + name + ' '});
-    CHECK_THAT(ruda_output({name, "--help"}), Mentions{"Usage: ruda " + name});
+    CHECK_THAT(ruda_output({name, "--help"}), Mentions{"ruda " + name + " [OPTIONS]"});
   }
 }
 
 TEST_CASE("a wrong command line exits with 2 and names the mistake", "[cli]") {
-  check_refused(run_ruda({}), 2, {"Usage"});
+  check_refused(run_ruda({}), 2, {"ruda [OPTIONS]", "doctor"});
   check_refused(run_ruda({"pxt"}), 2, {"pxt", "ptx"});
   check_refused(run_ruda({"ptx"}), 2, {"KERNEL", "ruda ptx --help"});
   check_refused(run_ruda({"ptx", "ad"}), 2, {"\"ad\"", "add, "});
