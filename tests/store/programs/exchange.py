@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import safe_open
@@ -15,7 +16,7 @@ TYPES = {"bool": "?", "complex64": "c8"} | {
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    arrays = {name: np.arange(24).reshape(2, 3, 4).astype(code) for name, code in TYPES.items()}
+    arrays: dict[str, Any] = {name: np.arange(24).reshape(2, 3, 4).astype(code) for name, code in TYPES.items()}
     arrays |= {"scalar": np.array(7, "f4"), "empty": np.zeros((0, 3), "f4"), "row": np.arange(5, dtype="f4")}
 
     index = json.loads((folder / "ours/model.safetensors.index.json").read_text())
